@@ -1,0 +1,1 @@
+"""Recipes, data overlays and sweeps."""

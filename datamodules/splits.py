@@ -1,0 +1,48 @@
+"""Which side of a split each window is on."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from muntin.datamodules.store import SUBSETS, Store
+
+TRAIN, VAL, TEST = range(len(SUBSETS))
+LEFT_OUT = -1
+HELD_OUT_SHARE = 0.15
+
+
+def split(store: Store) -> np.ndarray:
+    """Each window's side, with no building and no copy of a picture on two sides.
+
+    Buildings that share a picture count as one. Those that the source does not place are ordered by their digest:
+    of the ones with labels, the first 15% test and the next 15% validate. Where the source itself puts a building on
+    two sides, the more held-out side keeps it and the other's windows are left out.
+    """
+    table = store.table
+    groups, group = np.unique(table["group"], return_inverse=True)
+    pictures, picture = np.unique(table["picture"], return_inverse=True)
+    nodes = len(groups) + len(pictures)
+    links = coo_array((np.ones(len(table)), (group, len(groups) + picture)), (nodes, nodes))
+    count, component = connected_components(links, directed=False)
+    building = component[group]
+
+    side = np.full(count, LEFT_OUT)
+    np.maximum.at(side, building, table["subset"])
+    free = np.unique(building[store.labelled & (side[building] <= TRAIN)])
+    free = free[(side[free] == LEFT_OUT) | (VAL not in side)]
+    held = max(1, round(len(free) * HELD_OUT_SHARE))
+    unplaced = (side == LEFT_OUT).all()
+    tested = held if unplaced and len(free) >= 3 else 0
+    validated = held if VAL not in side and len(free) >= 2 else 0
+    stated = np.where(np.isin(building, free[: tested + validated]), LEFT_OUT, table["subset"])
+    side[free[:tested]], side[free[tested : tested + validated]] = TEST, VAL
+    sides: np.ndarray = np.maximum(side, TRAIN)[building]
+    sides[(stated != LEFT_OUT) & (stated != sides)] = LEFT_OUT
+    return sides
+
+
+def apart_from(store: Store, held_out: np.ndarray) -> np.ndarray:
+    """A mask of the windows whose building shows none of the `held_out` table's pictures or façades."""
+    table = store.table
+    shared = np.isin(table["picture"], held_out["picture"]) | np.isin(table["facade"], held_out["facade"])
+    return ~np.isin(table["group"], table["group"][shared])

@@ -1,0 +1,1 @@
+class WindowDataModule: pass

@@ -1,0 +1,1 @@
+"""Pictures, tables and label files in and out."""

@@ -1,0 +1,18 @@
+"""The errors that the command line shows as one line, with no traceback."""
+
+from pydantic import ValidationError
+
+
+class MuntinError(Exception):
+    """A failure that the user can act on."""
+
+
+class InputError(MuntinError):
+    """A file or option that cannot be used. The message names it and the cause."""
+
+
+def first_problem(error: ValidationError) -> str:
+    """One line for a failed schema check: where the most specific problem is, and what it is."""
+    problem = max(error.errors(), key=lambda found: len(found["loc"]))
+    place = ".".join(str(part) for part in problem["loc"])
+    return f"{place}: {problem['msg']}" if place else problem["msg"]

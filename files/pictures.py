@@ -1,0 +1,83 @@
+"""Finding, reading and cutting pictures."""
+
+import math
+import os
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from muntin.files.errors import InputError
+
+pillow_heif.register_heif_opener()
+
+SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
+MAX_PIXELS = 150_000_000
+
+Box = tuple[float, float, float, float]
+"""xmin, ymin, xmax, ymax, in pixels from the picture's top-left corner."""
+
+
+def find_files(root: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
+    """The files under `root` with one of these suffixes in any letter case, sorted, without hidden ones."""
+    if not root.is_dir():
+        raise InputError(f"{root}: no such folder")
+    found: list[Path] = []
+    visited = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real = Path(folder).resolve()
+        if real in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
+        paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        found += (path for path in paths if path.suffix.lower() in suffixes)
+    return found
+
+
+def read_picture(path: Path) -> Image.Image:
+    """A picture as upright 8-bit RGB."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as raw:
+            if raw.width * raw.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            picture = ImageOps.exif_transpose(raw)
+    except Image.DecompressionBombError:
+        raise InputError(f"{path}: the picture is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except UnidentifiedImageError:
+        raise InputError(f"{path}: not a picture, or an empty file") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(f"{path}: cannot read the picture ({error})") from None
+    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255.
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    return picture.convert("RGB")
+
+
+def cut(picture: Image.Image, region: Box, size: int) -> np.ndarray:
+    """A region stretched to (size, size, 3) bytes. Where it leaves the picture, the edge pixels repeat."""
+    x0, y0, x1, y1 = region
+    if x0 < 0 or y0 < 0 or x1 > picture.width or y1 > picture.height:
+        left, top, right, bottom = math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)
+        inside = (max(left, 0), max(top, 0), min(right, picture.width), min(bottom, picture.height))
+        padding = ((inside[1] - top, bottom - inside[3]), (inside[0] - left, right - inside[2]), (0, 0))
+        picture = Image.fromarray(np.pad(np.asarray(picture.crop(inside)), padding, mode="edge"))
+        region = (x0 - left, y0 - top, x1 - left, y1 - top)
+    return np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC, box=region))
+
+
+def has_area(box: Box) -> bool:
+    """Whether a box is at least a pixel wide and high. Label files hold stray clicks that are not."""
+    return min(box[2] - box[0], box[3] - box[1]) > 0.99
+
+
+def check_inside(box: Box, picture: Image.Image, what: str) -> None:
+    """Refuse a box that leaves its picture by more than rounding explains: two pixels, or 1% of the picture."""
+    across, down = (max(2, side / 100) for side in picture.size)
+    overhangs = min(box[0] + across, box[1] + down, picture.width + across - box[2], picture.height + down - box[3]) < 0
+    if overhangs or box[0] >= picture.width or box[1] >= picture.height or min(box[2:]) <= 0:
+        corners = ", ".join(f"{value:g}" for value in box)
+        raise InputError(f"{what} ({corners}) lies outside its picture of {picture.width}×{picture.height} pixels")

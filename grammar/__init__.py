@@ -1,0 +1,1 @@
+"""What can be built: its description and its picture."""

@@ -1,0 +1,1 @@
+"""The commands that train, score, use and export models."""

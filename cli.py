@@ -1,0 +1,80 @@
+"""Muntin reads buildings from pictures."""
+
+import argparse
+import importlib
+import json
+import logging
+import sys
+import types
+from collections.abc import Sequence
+from pathlib import Path
+
+if __name__ == "__main__" or "muntin" not in sys.modules:
+    # Run as a script, the checkout is the package, installed or not.
+    sys.modules["muntin"] = types.ModuleType("muntin")
+    sys.modules["muntin"].__path__ = [str(Path(__file__).resolve().parent)]
+
+# Each command is the function of that name in its module, which is imported only when called.
+COMMANDS = {
+    "fit": ("muntin.training.commands", "train a recipe: fit --config sgan.yaml [--config cmp.yaml] --out RUN"),
+    "validate": ("muntin.training.commands", "score a checkpoint on validation data"),
+    "test": ("muntin.training.commands", "score a checkpoint on test data, and write a report"),
+    "predict": ("muntin.training.predict", "read a picture or a folder of pictures with a checkpoint"),
+    "export": ("muntin.training.export", "write a checkpoint as an ONNX model"),
+    "sweep": ("muntin.training.sweep", "run a W&B sweep file on this machine, with no account"),
+    "fetch": ("muntin.training.commands", "download and cache what a recipe needs, for nodes with no internet"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    listing = "\n".join(f"  {name:10}{summary}" for name, (_, summary) in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        "muntin",
+        usage="%(prog)s COMMAND [options]",
+        description=f"{__doc__}\n\ncommands:\n{listing}",
+        epilog="`muntin COMMAND --help` lists a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    name = parser.parse_args(argv[:1] or ["--help"]).command
+
+    from muntin.files.errors import MuntinError
+
+    log = logging.getLogger("muntin")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
+    log.setLevel(logging.INFO)
+    try:
+        _call(name, argv[1:])
+    except (MuntinError, argparse.ArgumentError) as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _call(name: str, args: list[str]) -> None:
+    import inspect
+
+    from jsonargparse import auto_cli
+
+    function = getattr(importlib.import_module(COMMANDS[name][0]), name)
+    if inspect.getfullargspec(function).varargs:  # It takes LightningCLI's options, and parses them itself.
+        function(*args)
+    else:
+        if name == "sweep" and "--" in args:
+            at = args.index("--")
+            args = [*args[:at], "--options", json.dumps(args[at + 1 :])]
+        auto_cli(function, args, as_positional=name == "sweep", prog=f"muntin {name}", exit_on_error=False)
+
+
+def _fail(message: str) -> int:
+    print(f"muntin: error: {message}", file=sys.stderr)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -11,6 +11,12 @@ class InputError(MuntinError):
     """A file or option that cannot be used. The message names it and the cause."""
 
 
+def require(condition: object, message: str) -> None:
+    """Refuse an input unless `condition` holds."""
+    if not condition:
+        raise InputError(message)
+
+
 def first_problem(error: ValidationError) -> str:
     """One line for a failed schema check: where the most specific problem is, and what it is."""
     problem = max(error.errors(), key=lambda found: len(found["loc"]))

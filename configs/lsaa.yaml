@@ -1,0 +1,3 @@
+# LSAA's unlabelled windows, in --data.root.
+data:
+  class_path: muntin.datamodules.lsaa.LSAADataModule

@@ -1,0 +1,26 @@
+# Stage 1 as the paper's text gives it: 2,700 steps on 100 labelled, 100 unlabelled and 100 generated patches.
+seed_everything: 0
+trainer:
+  max_epochs: 18
+model:
+  class_path: muntin.lightning_modules.sgan.SGANTask
+  init_args:
+    backbone: resnet34.a1_in1k
+    stages: null
+    head: paper
+    regression_weight: 0.002 # The paper's 2e-5 multiplies the sum over a batch of 100.
+    adversarial_weight: 1.0
+    discriminator: logsumexp
+    generator_width: 1024
+    fakes: 100
+    lr: 0.001
+    weight_decay: 0.0
+    schedule: constant
+data:
+  class_path: muntin.datamodules.windows.WindowDataModule
+  init_args:
+    batch_size: 100
+    unlabelled_batch_size: 100
+    rendered_share: 0.0
+    augment: false
+    epoch_steps: [150, 150]

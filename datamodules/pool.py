@@ -1,0 +1,66 @@
+"""Windows to draw training batches from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from muntin.datamodules.store import Store
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of one store's windows."""
+
+    source: str
+    store: Store
+    indices: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class Pool:
+    """Windows in an endless, seeded order that shows each once before any repeats.
+
+    On a GPU the tiles are kept in its memory if they fit in a third of what is free.
+    """
+
+    def __init__(self, parts: Sequence[Part], seed: Sequence[int], device: torch.device) -> None:
+        self.parts, self.seed, self.device = parts, seed, device
+        self.starts = np.cumsum([0, *map(len, parts)])
+        self.size = int(self.starts[-1])
+        labels = np.concatenate([part.store.table["labels"][part.indices] for part in parts])
+        self.labels = torch.from_numpy(labels).to(device)
+        self.lap, self.order = -1, np.zeros(0, np.int64)
+        self.resident: Tensor | None = None
+        tiles = parts[0].store.tiles
+        if device.type == "cuda" and 3 * self.size * tiles[0].nbytes < torch.cuda.mem_get_info(device)[0]:
+            self.resident = torch.empty(self.size, *tiles.shape[1:], dtype=torch.uint8, device=device)
+            for start in range(0, self.size, 4096):
+                self.resident[start : start + 4096] = self._read(np.arange(start, min(start + 4096, self.size)))
+
+    def take(self, start: int, count: int) -> tuple[Tensor, Tensor]:
+        """The tiles and labels at `count` places of the order from `start`, on the device."""
+        laps, places = np.divmod(np.arange(start, start + count), self.size)
+        for lap in range(laps[0], laps[-1] + 1):
+            if lap != self.lap:
+                self.lap, self.order = lap, np.random.default_rng([*self.seed, lap]).permutation(self.size)
+            places[laps == lap] = self.order[places[laps == lap]]
+        on_device = self._send(torch.from_numpy(places))
+        tiles = self._send(self._read(places)) if self.resident is None else self.resident[on_device]
+        return tiles, self.labels[on_device]
+
+    def _read(self, places: np.ndarray) -> Tensor:
+        tiles = np.empty((len(places), *self.parts[0].store.tiles.shape[1:]), np.uint8)
+        for part, start in zip(self.parts, self.starts, strict=False):
+            inside = (start <= places) & (places < start + len(part))
+            tiles[inside] = part.store.tiles[part.indices[places[inside] - start]]
+        return torch.from_numpy(tiles)
+
+    def _send(self, tensor: Tensor) -> Tensor:
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)

@@ -1,0 +1,50 @@
+"""Checkpoints: Lightning's file, with a record under the key `muntin` that says how to use it."""
+
+import pickle
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from muntin.files.atomic import replacing
+from muntin.files.errors import InputError, require
+
+FORMAT = 1
+Checkpoint = dict[str, Any]
+
+
+def read_checkpoint(path: Path | str) -> Checkpoint:
+    """Load a checkpoint without running any code that it may hold."""
+    path = Path(path)
+    require(not path.is_dir(), f"{path}: a folder, not a checkpoint (try {path / 'best.ckpt'})")
+    require(path.is_file(), f"{path}: no such checkpoint")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError):
+        raise InputError(f"{path}: not a Muntin checkpoint, or a damaged one") from None
+    record = checkpoint.get("muntin") if isinstance(checkpoint, dict) else None
+    require(isinstance(record, dict), f"{path}: not a Muntin checkpoint (it was written by another program)")
+    found = checkpoint["muntin"].get("format")
+    require(found == FORMAT, f"{path}: checkpoint format {found} needs a newer Muntin; this one reads format {FORMAT}")
+    return dict(checkpoint)
+
+
+def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    """Save atomically."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        try:
+            torch.save(checkpoint, file)
+        except RuntimeError as error:  # On a full disk, torch's clean-up hides the OSError.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def load_weights(module: torch.nn.Module, checkpoint: Checkpoint, path: Path | str, prefix: str = "") -> None:
+    """Give `module` the checkpoint's weights whose names start with `prefix`."""
+    weights = checkpoint["state_dict"]
+    try:
+        module.load_state_dict({name.removeprefix(prefix): weights[name] for name in weights if name.startswith(prefix)})
+    except RuntimeError:
+        made_for = ", ".join(f"{name} {value}" for name, value in checkpoint["muntin"]["network"].items())
+        raise InputError(f"{path}: its weights do not fit this model (they are for {made_for})") from None

@@ -1,0 +1,37 @@
+"""A window's answer drawn on its patch."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from PIL import Image, ImageDraw
+
+from muntin.grammar.canvas import outline
+from muntin.grammar.structure import PATCH
+
+
+def sketch(patch: Image.Image, read: Mapping[str, Any], colour: str, side: int = 2 * PATCH) -> Image.Image:
+    """The patch, enlarged, with the outline and bars of what `read` holds of one window.
+
+    Args:
+        patch: The picture.
+        read: Any of `parameters`, `rows`, `cols`, `transom`, `top_cols` and `arch`; NaN stands for unknown.
+        colour: The lines' colour.
+        side: The result's side in pixels.
+    """
+    known = {name: value for name, value in read.items() if not (isinstance(value, float) and math.isnan(value))}
+    picture = patch.resize((side, side), Image.Resampling.BICUBIC)
+    pen = ImageDraw.Draw(picture)
+    x0, y0, x1, y1 = (value * side / PATCH for value in known.get("parameters", (5, 5, 59, 59))[:4])
+    rows, cols = int(known.get("rows", 1)), int(known.get("cols", 1))
+    edges = [0, known["transom"], 1] if "transom" in known else [row / rows for row in range(rows + 1)]
+    levels = [y0 + (y1 - y0) * edge for edge in edges]
+    shape = outline((x0, y0, x1, y1), min(levels[1] - y0, (y1 - y0) / 4) * known.get("arch", 0))
+    pen.line([*shape, shape[0]], colour, 2)
+    for row in range(rows):
+        if row:
+            pen.line([(x0, levels[row]), (x1, levels[row])], colour, 2)
+        panes = cols if row else int(known.get("top_cols", cols))
+        for x in (x0 + (x1 - x0) * i / panes for i in range(1, panes)):
+            pen.line([(x, levels[row]), (x, levels[row + 1])], colour, 2)
+    return picture

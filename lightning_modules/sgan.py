@@ -1,0 +1,220 @@
+"""The semi-supervised GAN that recognises window structure."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+from torchvision.transforms.functional import pil_to_tensor, to_pil_image
+from torchvision.utils import make_grid
+
+from muntin.files.checkpoints import Checkpoint, load_weights, read_checkpoint
+from muntin.files.errors import require
+from muntin.grammar.sketch import sketch
+from muntin.lightning_modules.base import BaseTask, Evaluation, Tensors
+from muntin.lightning_modules.window_scores import score_windows
+from muntin.networks.calibration import fit_temperature
+from muntin.networks.cuda_graph import GraphedGradients
+from muntin.networks.gan import LATENT, Generator, discriminator_loss, feature_matching_loss, statistics_kept
+from muntin.networks.window_net import Head, Learns, WindowNet, WindowReader
+from muntin.networks.winograd import use_winograd
+
+
+class SGANTask(BaseTask):
+    """The SGAN of "Semi-Supervised Adversarial Recognition of Refined Window Structures", and its two stages.
+
+    Args:
+        backbone: Any timm model.
+        stages: Stop the backbone at this entry of its feature list (3 is a ResNet's third stage); null keeps it all.
+        pretrained: Start the backbone from ImageNet weights.
+        head: `paper` reads nine types and six parameters. `structure` adds counts, transom, top row and arch.
+        learns: Stage 1 learns `both`; stage 2, the `classifier` or the `regressor` alone.
+        init_from: A checkpoint to start from, as stage 2 does.
+        regression_weight: The weight of the MAE of one window in the loss.
+        adversarial_weight: The weight of the real and fake terms. At 0 there is no GAN.
+        discriminator: `logsumexp` of the class logits, with no weights, or a linear `layer`, as a regressor always has.
+        generator_width: Channels of the generator's 4×4 map.
+        fakes: Generated patches in each device's step.
+        lr: Adam's learning rate.
+        weight_decay: Decoupled weight decay.
+        schedule: `cosine` warms up over 5% of the run, and then falls to 0.
+        cuda_graph: On one GPU, replay the step as a CUDA graph.
+    """
+
+    kind = "windows"
+    shown = ("top1", "mae")
+
+    def __init__(
+        self,
+        backbone: str = "resnet18.tv_in1k",
+        stages: int | None = 3,
+        pretrained: bool = True,
+        head: Head = "structure",
+        learns: Learns = "both",
+        init_from: str | None = None,
+        regression_weight: float = 0.1,
+        adversarial_weight: float = 0.05,
+        discriminator: Literal["logsumexp", "layer"] = "layer",
+        generator_width: int = 128,
+        fakes: int = 4,
+        lr: float = 1e-3,
+        weight_decay: float = 0.05,
+        schedule: Literal["cosine", "constant"] = "cosine",
+        cuda_graph: bool = True,
+    ) -> None:
+        super().__init__()
+        require(lr > 0, "--model.lr must be above 0")
+        require(min(regression_weight, adversarial_weight, weight_decay) >= 0, "the --model weights cannot be negative")
+        require(generator_width >= 8 and fakes >= 2, "--model.generator_width must be 8 or more, and fakes 2 or more")
+        self.save_hyperparameters(logger=False)
+        self.hparams["init_from"] = init_from and str(init_from)
+        self.settings: Any = self.hparams
+        self.automatic_optimization = False
+        self.network = WindowNet(backbone, stages, head, learns)
+        self.generator = Generator(generator_width) if adversarial_weight else None
+        has_layer = self.generator and (discriminator == "layer" or learns == "regressor")
+        self.real_or_fake = torch.nn.Linear(self.network.backbone.channels, 1) if has_layer else None
+        use_winograd(self)
+        self.to(memory_format=torch.channels_last)
+        self._reader = [WindowReader(self.network)]  # In a list, so that its weights are not saved twice.
+        self._seed = torch.initial_seed()
+        self._graph: GraphedGradients | None = None
+
+    def start(self) -> None:
+        if path := self.settings.init_from:
+            checkpoint = read_checkpoint(path)
+            load_weights(self.network, checkpoint, path, "network.")
+            if self.generator and "generator.project.weight" in checkpoint["state_dict"]:
+                load_weights(self.generator, checkpoint, path, "generator.")
+            self.started_from = self.inherit(checkpoint)
+        elif self.settings.pretrained:
+            self.network.backbone.load_imagenet()
+        super().start()
+
+    def restore(self, checkpoint: Checkpoint, path: Path) -> None:
+        super().restore(checkpoint, path)
+        learnt = checkpoint["muntin"]["network"]["learns"]
+        require(learnt == self.settings.learns, f"{path}: it learnt {learnt}; start stage 2 with --model.init_from")
+
+    def use_regressor(self, path: Path) -> None:
+        self.trained_on += f"; the regressor, on {self.inherit(self._reader[0].add_regressor(path))}"
+        self.regressor = self._reader[0].regressor
+
+    def describe(self) -> dict[str, Any]:
+        return self.network.settings
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        recogniser = [weight for name, weight in self.named_parameters() if not name.startswith("generator.")]
+        groups = [recogniser, *([list(self.generator.parameters())] if self.generator else [])]
+        return [torch.optim.AdamW(group, self.settings.lr, weight_decay=self.settings.weight_decay, fused=True) for group in groups]
+
+    def on_train_start(self) -> None:
+        require(self.trainer.precision in ("32-true", "bf16-mixed"), "--trainer.precision must be 32-true or bf16-mixed")
+        self._noise, self._graph = torch.Generator(self.device), None
+        self._steps = self.trainer.estimated_stepping_batches
+
+    def training_step(self, batch: Tensors, batch_idx: int) -> None:
+        if self.generator:
+            require("unlabelled" in batch, "the GAN needs --data.unlabelled_batch_size above 0")
+            self._noise.manual_seed(hash((self._seed, self.global_rank, self.global_step, 1)))
+            noise = torch.randn(self.settings.fakes, LATENT, generator=self._noise, device=self.device)
+            batch = batch | {"noise": noise}
+        if self.settings.cuda_graph and self.device.type == "cuda" and self.trainer.world_size == 1:
+            self._graph = self._graph or GraphedGradients(self.compute_gradients, self, batch)
+            losses = self._graph(batch)
+        else:
+            self.zero_grad()
+            losses = self.compute_gradients(batch)
+
+        done, lr = (self.global_step + 0.5) / self._steps, self.settings.lr
+        if self.settings.schedule == "cosine":
+            lr *= min(done / 0.05, 1) * (1 + math.cos(math.pi * done)) / 2
+        for optimizer in self.trainer.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = lr
+        optimizers: Any = self.optimizers()
+        if self.generator:
+            optimizers[0].step()
+            optimizers[1].optimizer.step()  # Stepped bare, so that `global_step` counts batches.
+        else:
+            optimizers.step()
+        if self.global_step % self.trainer.log_every_n_steps == 0:  # Reading a loss waits for the GPU.
+            self.log_dict({f"train/{name}": value for name, value in losses.items()} | {"lr": lr})
+
+    def on_validation_model_zero_grad(self) -> None:
+        """The CUDA graph owns the gradients, so they stay."""
+
+    def compute_gradients(self, batch: Tensors) -> Tensors:
+        """Set the gradients of both optimizers, and return the losses.
+
+        The paper's five backbone passes become two, since both updates use the same features of the same patches.
+        The recogniser's loss never reaches the generator, and feature matching never reaches the recogniser.
+        """
+        losses, total = self.losses(batch)
+        self.manual_backward(total)
+        return {name: value.detach() for name, value in losses.items()}
+
+    def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:
+        """The named losses, and a sum whose gradient is the right one for every weight."""
+        network, settings, n = self.network, self.settings, len(batch["image"])
+        real = torch.cat([batch["image"], batch["unlabelled"]]) if self.generator else batch["image"]
+        features, classes, geometry = network(real)
+        losses: Tensors = {}
+        total: Any = 0
+        if network.classifies:
+            losses["classes"] = network.head.class_loss(classes[:n], batch)
+            total += losses["classes"]
+        if network.regresses:
+            losses["geometry"] = network.head.geometry_loss(geometry[:n], batch)
+            total += settings.regression_weight * losses["geometry"]
+        if self.generator:
+            fakes = self.generator(batch["noise"])
+            shown = fakes.detach().requires_grad_()
+            with statistics_kept(network):
+                fake_features, fake_classes, _ = network(shown)
+            losses["discriminator"] = discriminator_loss(
+                self.realness(features[n:], classes[n:]), self.realness(fake_features, fake_classes)
+            )
+            losses["generator"] = feature_matching_loss(features[n:], fake_features)
+            (toward_real,) = torch.autograd.grad(losses["generator"], shown, retain_graph=True)
+            total += settings.adversarial_weight * losses["discriminator"] + (fakes * toward_real).sum()
+        return losses, total
+
+    def realness(self, features: Tensor, classes: Tensor) -> Tensor:
+        """The discriminator's logit. With no layer, D = Z / (Z + 1) for Z the sum of the exponentials of the logits."""
+        if self.real_or_fake:
+            return torch.as_tensor(self.real_or_fake(features))[:, 0].float()
+        return self.network.head.type_logits(classes).logsumexp(1)
+
+    def forward(self, patches: Tensor) -> Tensors:
+        """Read (n, 3, 64, 64) patches from 0 to 1, as `WindowReader` does."""
+        return self._reader[0].forward(patches)
+
+    def observe(self, batch: Tensors) -> Tensors:
+        classes, geometry = self._reader[0].look(batch["image"])
+        return {"classes": classes, "geometry": geometry} | {key: batch[key] for key in batch if key != "image"}
+
+    def evaluate(self, observed: Tensors, calibrate: bool) -> Evaluation:
+        classes, geometry = observed.pop("classes").to(self.device), observed.pop("geometry").to(self.device)
+        if not (classes.isfinite().all() and geometry.isfinite().all()):
+            return Evaluation({"loss": math.nan}, {}, observed)
+        if calibrate and self.network.classifies:
+            logits = self.network.head.type_logits(classes).cpu()
+            self.network.temperature.fill_(fit_temperature(logits, observed["label"]))
+        read = {name: value.cpu() for name, value in self._reader[0].decode(classes, geometry).items()}
+        return Evaluation(score_windows(read, observed), read, observed)
+
+    def pictures(self, batch: Tensors) -> dict[str, Tensor]:
+        patches = batch["image"][:: max(1, len(batch["image"]) // 24)][:24]
+        read = {name: value.nan_to_num(math.nan, 0, 0).tolist() for name, value in self(patches).items()}
+        drawn = [
+            pil_to_tensor(sketch(to_pil_image(patch.cpu()), {name: read[name][i] for name in read}, "#ffd400"))
+            for i, patch in enumerate(patches)
+        ]
+        pictures = {"predictions": make_grid(drawn)}
+        if self.generator:
+            noise = torch.randn(32, LATENT, generator=torch.Generator().manual_seed(0))
+            pictures["generated"] = make_grid(self.generator(noise.to(self.device)))
+        return pictures

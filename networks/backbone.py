@@ -1,0 +1,77 @@
+"""Any timm model as a feature extractor for small pictures."""
+
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from muntin.files.errors import InputError, require
+
+
+class Backbone(nn.Module):
+    """Turns (n, 3, side, side) pictures from 0 to 1 into (n, channels, places) features.
+
+    Args:
+        name: A timm model name.
+        side: The pictures' side in pixels.
+        stages: Stop at this entry of timm's feature list (3 is a ResNet's third stage). None keeps the whole model.
+        standardise: Scale each picture to its own mean and contrast, in place of the model's fixed ones.
+        pretrained: Start from ImageNet weights.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, side: int, stages: int | None, standardise: bool, pretrained: bool = False) -> None:
+        super().__init__()
+        self.name, self.side, self.stages, self.standardise = name, side, stages, standardise
+        self.model: Any = _create(name, side, stages, pretrained)
+        for statistic in ("mean", "std"):
+            values = torch.tensor(self.model.pretrained_cfg.get(statistic, (0.5,) * 3)).view(1, 3, 1, 1)
+            self.register_buffer(statistic, values)
+        try:
+            with torch.no_grad():
+                _, self.channels, self.places = self.eval()(torch.zeros(1, 3, side, side)).shape
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"--model.backbone {name} cannot read pictures of {side} pixels ({error})") from None
+        self.train()
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        if self.standardise:
+            pictures = pictures - pictures.mean((2, 3), keepdim=True)
+            pictures = pictures / ((pictures.square().mean((1, 2, 3), keepdim=True) + 1e-6).sqrt() + 0.02)
+        else:
+            pictures = (pictures - self.mean) / self.std
+        pictures = pictures.contiguous(memory_format=torch.channels_last)
+        features: Tensor = self.model.forward_features(pictures) if self.stages is None else self.model(pictures)[0]
+        if features.ndim == 3 or getattr(self.model, "output_fmt", None) == "NHWC":
+            return features.flatten(1, -2).transpose(1, 2)
+        return features.flatten(2)
+
+    def load_imagenet(self) -> None:
+        """Fetch the ImageNet weights. Only a new run needs them, so a checkpoint opens with no network."""
+        self.load_state_dict(Backbone(self.name, self.side, self.stages, self.standardise, True).state_dict())
+
+
+def _create(name: str, side: int, stages: int | None, pretrained: bool) -> nn.Module:
+    require(timm.is_model(name), f"--model.backbone: timm has no model named {name!r}")
+    options: dict[str, Any] = {"num_classes": 0} if stages is None else {"features_only": True, "out_indices": [stages]}
+    try:
+        try:
+            model: nn.Module = timm.create_model(name, pretrained, img_size=side, **options)
+        except TypeError:  # Only models with a fixed input size take one.
+            model = timm.create_model(name, pretrained, **options)
+    except Exception as error:  # The hub's client and each timm model raise their own kinds.
+        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:120]}"
+        if pretrained:
+            raise InputError(
+                f"the ImageNet weights of {name} could not be fetched ({cause}). "
+                "Fetch them beforehand (see `fetch`), or start from random weights with --model.pretrained false"
+            ) from None
+        raise InputError(f"--model.backbone {name} cannot be built with --model.stages {stages} ({cause})") from None
+    if stages is None:
+        for unused in ("pre_logits", "head"):  # VGG keeps 120 million weights here.
+            if hasattr(model, unused):
+                setattr(model, unused, nn.Identity())
+    return model

@@ -1,0 +1,136 @@
+"""Winograd's fast convolution for wide layers on small maps, which is most of the work on 64-pixel patches.
+
+It computes the same function with 2.5 to 4 times fewer multiplications. PyTorch has no CPU version with a backward
+pass, and a GPU or a bf16 processor is faster without it, so it is used for float32 on a CPU only.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+SIDES = (2, 4, 8, 16)
+
+
+def use_winograd(network: nn.Module) -> None:
+    """Switch over the layers that gain by it. Their weights and the state dict stay as they are."""
+    for layer in network.modules():
+        if type(layer) is nn.Conv2d and _is_plain(layer, 3, 1):
+            layer.__class__ = _Conv
+        elif type(layer) is nn.ConvTranspose2d and _is_plain(layer, 4, 2):
+            layer.__class__ = _ConvTranspose
+
+
+def _is_plain(layer: nn.Conv2d | nn.ConvTranspose2d, kernel: int, stride: int) -> bool:
+    shape = (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.output_padding)
+    wide = min(layer.in_channels, layer.out_channels) >= 64 and layer.groups == 1 and layer.padding_mode == "zeros"
+    return wide and shape == ((kernel, kernel), (stride, stride), (1, 1), (1, 1), (0, 0))
+
+
+def _gains(x: Tensor) -> bool:
+    if torch.compiler.is_compiling() or x.device.type != "cpu" or torch.is_autocast_enabled("cpu"):
+        return False
+    n, _, h, w = x.shape
+    # The weights' transform has a fixed cost, which a small batch does not repay.
+    return x.dtype == torch.float32 and h == w and h in SIDES and n * max(1, h // 4) ** 2 >= 48
+
+
+class _Conv(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        if not _gains(input):
+            return super().forward(input)
+        return _convolve(input, self.weight.permute(2, 3, 1, 0), self.bias)
+
+
+class _ConvTranspose(nn.ConvTranspose2d):
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if output_size or not _gains(input):
+            return super().forward(input, output_size)
+        return _convolve(input, self.weight.permute(2, 3, 0, 1), self.bias)
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`weight` is (kernel, kernel, in, out). A kernel of 4 means the transposed convolution."""
+    kernel, _, wide_in, wide_out = weight.shape
+    into, taps, back = _matrices(x.shape[2], kernel)
+    products = torch.bmm(
+        _Transform.apply(x.permute(0, 2, 3, 1), into, True),
+        (taps @ weight.reshape(kernel * kernel, -1)).view(-1, wide_in, wide_out),
+    )
+    y: Tensor = _Transform.apply(products, back, False).permute(0, 3, 1, 2)
+    return y if bias is None else y + bias[:, None, None]
+
+
+def _toom_cook(outputs: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """B, G and A such that A.T @ ((B @ signal) * (G @ filter)) is their correlation."""
+    size = outputs + taps - 1
+    points = np.array([0, 1, -1, 2, -0.5][: size - 1], float)
+
+    def evaluate(terms: int) -> np.ndarray:
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+    return np.linalg.inv(evaluate(size)).T, evaluate(taps), evaluate(outputs)
+
+
+@cache
+@torch.inference_mode(False)
+def _matrices(side: int, kernel: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The (points, tiles, pixels) transforms of a whole input and output row, and the (points², kernel²) of a filter."""
+    step = min(side, 4)
+    if kernel == 3:
+        b, g, a = _toom_cook(step, 3)
+    else:  # Even and odd outputs are two filters of two taps each, one pixel apart.
+        b2, g2, a2 = _toom_cook(step, 2)
+        b, g, a = (np.zeros((2, len(b2), columns)) for columns in (step + 2, 4, 2 * step))
+        for phase in (0, 1):
+            b[phase][:, phase : phase + step + 1] = b2
+            g[phase][:, [3 - phase, 1 - phase]] = g2
+            a[phase][:, phase::2] = a2
+        b, g, a = np.vstack(list(b)), np.vstack(list(g)), np.vstack(list(a))
+    tiles = side // step
+    into = np.stack([np.pad(b, ((0, 0), (i * step, side - (i + 1) * step))) for i in range(tiles)], 1)[..., 1:-1]
+    back = np.einsum("pk,ts->ptsk", a, np.eye(tiles)).reshape(len(a), tiles, -1)
+    return torch.tensor(into).float().contiguous(), torch.tensor(np.kron(g, g)).float(), torch.tensor(back).float()
+
+
+def _spread(x: Tensor, matrix: Tensor) -> Tensor:
+    """(n, side, side, channels) pixels to (points², tiles² × n, channels) transformed tiles."""
+    points, tiles, side = matrix.shape
+    flat = matrix.flatten(0, 1)
+    if tiles == 1:
+        y = torch.kron(flat, flat) @ x.permute(1, 2, 0, 3).reshape(side * side, -1)
+    else:
+        down = torch.bmm(flat.expand(side, -1, -1), x.permute(2, 1, 0, 3).reshape(side, side, -1))
+        y = torch.bmm(flat.expand(points, -1, -1), down.view(side, points, -1).transpose(0, 1))
+    return y.view(points * points, -1, x.shape[-1])
+
+
+def _gather(y: Tensor, matrix: Tensor) -> Tensor:
+    """The transpose of `_spread`."""
+    points, tiles, side = matrix.shape
+    flat, channels = matrix.flatten(0, 1).T.contiguous(), y.shape[-1]
+    if tiles == 1:
+        x = (torch.kron(flat, flat) @ y.reshape(points * points, -1)).view(side, side, -1, channels).permute(2, 0, 1, 3)
+    else:
+        across = y.new_empty(side, points, y[0].numel() // tiles)
+        for point, part in enumerate(y.reshape(points, points * tiles, -1)):
+            torch.mm(flat, part, out=across[:, point])
+        x = torch.bmm(flat.expand(side, -1, -1), across.view(side, points * tiles, -1))
+        x = x.view(side, side, -1, channels).permute(2, 1, 0, 3)
+    return x.contiguous()
+
+
+class _Transform(torch.autograd.Function):
+    """`_spread` or `_gather`, each of which is the other's gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrix: Tensor, spread: bool) -> Tensor:
+        ctx.matrix, ctx.spread = matrix, spread
+        # Detached, because autograd refuses in-place layers after a view that a Function made.
+        return (_spread if spread else _gather)(x, matrix).detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return (_gather if ctx.spread else _spread)(gradient, ctx.matrix), None, None

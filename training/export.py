@@ -1,0 +1,59 @@
+"""The `export` command."""
+
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from muntin.files.atomic import replacing
+from muntin.files.checkpoints import read_checkpoint
+from muntin.files.errors import MuntinError, require
+from muntin.training.kinds import kind_of
+
+log = logging.getLogger(__name__)
+
+
+def export(ckpt_path: str, out: str = "model.onnx", regressor_path: str | None = None) -> Path:
+    """Write a checkpoint as one ONNX file that takes any number of RGB pictures from 0 to 1.
+
+    The file is kept only if ONNX Runtime gives the same answers as PyTorch.
+
+    Args:
+        ckpt_path: The checkpoint.
+        out: The file to write.
+        regressor_path: A stage-2 regressor, which then gives the geometry.
+    """
+    path = Path(out)
+    require(path.suffix.lower() == ".onnx", f"{path}: --out must end in .onnx")
+    if not all(find_spec(name) for name in ("onnx", "onnxscript", "onnxruntime")):
+        raise MuntinError("export needs the `export` extra: in Muntin's checkout, run pip install '.[export]'")
+    import onnxruntime
+
+    checkpoint = read_checkpoint(ckpt_path)
+    kind = kind_of(checkpoint)
+    reader = kind.load(checkpoint, ckpt_path, regressor_path)
+    pictures = torch.rand(3, *kind.PICTURE_SHAPE, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        expected = reader(pictures)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            reader,
+            (pictures[:2],),
+            input_names=["image"],
+            output_names=list(expected),
+            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+            verbose=False,
+        )
+    assert program
+    program.model.metadata_props.update({"trained_on": checkpoint["muntin"]["trained_on"], **kind.METADATA})
+    with replacing(path) as scratch:
+        program.save(scratch, external_data=False)
+        answers = onnxruntime.InferenceSession(scratch).run(None, {"image": pictures.numpy()})
+        for (name, value), answer in zip(expected.items(), answers, strict=True):
+            if not torch.allclose(torch.from_numpy(answer), value, rtol=1e-2, atol=1e-2, equal_nan=True):
+                raise MuntinError(f"{ckpt_path}: ONNX Runtime gives another {name} than PyTorch, so nothing was written")
+    log.info("Wrote %s (input: image; outputs: %s)", path, ", ".join(expected))
+    return path

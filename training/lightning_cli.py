@@ -1,0 +1,196 @@
+"""LightningCLI, with packaged configs, run folders, and checkpoints that carry their own config."""
+
+import argparse
+import difflib
+import json
+import logging
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from muntin.configs import find_config
+from muntin.datamodules.base import BaseDataModule
+from muntin.files.checkpoints import Checkpoint, read_checkpoint
+from muntin.files.errors import InputError, require
+from muntin.lightning_modules.base import BaseTask
+from muntin.training.callbacks import LogPictures, RunCheckpoints, SafeCheckpointIO
+from muntin.training.csv_log import CSVLog
+from muntin.training.hardware import fast_precision, keep_freed_memory
+from muntin.training.run import new_folder
+
+TRAINER_DEFAULTS = {
+    "devices": 1,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 25,
+    "enable_model_summary": False,
+    "use_distributed_sampler": False,  # Its padding would count some items twice.
+}
+
+
+class MuntinCLI(LightningCLI):
+    """Parses one command's options and builds its task, data and trainer. The command then runs them.
+
+    Attributes:
+        folder: Where the command writes. Only the first process does, so only its choice of a new name counts.
+        checkpoint: The one given as `--ckpt_path`, if any.
+    """
+
+    model: BaseTask
+    datamodule: BaseDataModule
+
+    def __init__(self, command: str, description: str, args: Sequence[str]) -> None:
+        self.command = command
+        self.checkpoint: Checkpoint | None = None
+        self.name = command
+        keep_freed_memory()
+        _quieten_lightning()
+        try:
+            super().__init__(
+                BaseTask,
+                BaseDataModule,
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                save_config_callback=None,
+                trainer_defaults=TRAINER_DEFAULTS,
+                seed_everything_default=0,
+                parser_kwargs={"prog": f"muntin {command}", "description": description, "exit_on_error": False},
+                args=self._prepare(list(args)),
+                run=False,
+                auto_configure_optimizers=False,
+            )
+        except MisconfigurationException as error:
+            raise InputError(str(error)) from None
+
+    def _prepare(self, args: list[str]) -> list[str]:
+        """Find the packaged configs, and put the checkpoint's own config first, so that all others beat it."""
+        args = [part for arg in args for part in (arg.split("=", 1) if re.match("--(config|ckpt_path)=", arg) else [arg])]
+        first = []
+        for i, (option, value) in enumerate(zip(args, args[1:], strict=False), 1):
+            if option in ("-c", "--config") and not value.lstrip().startswith("{"):
+                args[i] = str(find_config(value))
+                self.name = Path(value).stem if self.name == "fit" else self.name
+            elif option == "--ckpt_path":
+                self.checkpoint = read_checkpoint(value)
+                first = ["--config", json.dumps({key: self.checkpoint["muntin"][key] for key in ("model", "data")})]
+        if not any(re.fullmatch(r"-h|--(\S+\.)?help(=.*)?", arg) for arg in args):
+            require(first or self.command in ("fit", "fetch"), f"{self.command} needs --ckpt_path RUN/best.ckpt")
+            named = first or any(arg in ("-c", "--config") or arg.startswith("--model") for arg in args)
+            require(named, f"{self.command} needs a recipe, such as --config sgan.yaml")
+        return first + args
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        fitting = self.command == "fit"
+        again = " The same folder and config resume a run." * fitting
+        parser.add_argument("--out", type=str | None, help=f"Where to write; by default, a new folder in runs/.{again}")
+        use = "A checkpoint to continue from." if fitting else "The checkpoint, which brings its own model and data."
+        parser.add_argument("--ckpt_path", type=str | None, help=use)
+        if self.command in ("validate", "test"):
+            parser.add_argument("--regressor_path", type=str | None, help="A stage-2 regressor, for the geometry.")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        try:
+            self.config = parser.parse_args(args)
+        except (argparse.ArgumentError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(_explain(error, parser, args)) from None
+
+    def before_instantiate_classes(self) -> None:
+        out = self.config.out
+        self.folder = Path(out).expanduser() if out else new_folder(self.name)
+        require(self.config.get("data"), "the config has no data section; start from a recipe such as sgan.yaml")
+        # Left out, so that the file can start another run as it stands.
+        settings = self.config.clone()
+        del settings["out"], settings["ckpt_path"]
+        self.config_text = self.parser.dump(settings, skip_none=False, skip_validation=True)
+        loggers = self.config.trainer.logger
+        for logger in loggers if isinstance(loggers, list) else [loggers]:
+            if getattr(logger, "class_path", "").endswith("WandbLogger"):
+                _place_wandb(logger.init_args, self.folder, resume=self.command == "fit")
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        given, fitting = self.config_init.trainer, self.command == "fit"
+        loggers = given.logger if isinstance(given.logger, list) else [given.logger]
+        loggers = [logger for logger in loggers if not isinstance(logger, bool | None)]
+        callbacks: list[Callback] = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks]
+        callbacks = [callback for callback in callbacks if callback is not None]
+        on_gpu = given.accelerator != "cpu" and torch.cuda.is_available()
+        if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+            callbacks.append(TQDMProgressBar(25 if on_gpu or not os.isatty(1) else 1))
+        self.csv_log, self.checkpoints = CSVLog(self.folder), RunCheckpoints(self.folder)
+        if fitting:
+            loggers = [self.csv_log, *loggers]
+            callbacks += [self.checkpoints, LogPictures(self.folder)]
+        settings = {
+            "logger": loggers or False,
+            "callbacks": callbacks,
+            "enable_checkpointing": fitting,
+            "default_root_dir": given.default_root_dir or str(self.folder),
+            "precision": given.precision or (fast_precision(given.accelerator) if fitting else "32-true"),
+        }
+        if given.strategy in ("auto", "ddp") and _several(given.devices, given.num_nodes, on_gpu):
+            settings["strategy"] = "ddp_find_unused_parameters_true"
+        try:
+            trainer = super().instantiate_trainer(**settings | kwargs)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        trainer.strategy.checkpoint_io = SafeCheckpointIO()
+        return trainer
+
+
+def _several(devices: object, nodes: int, on_gpu: bool) -> bool:
+    if nodes > 1:
+        return True
+    if str(devices) in ("auto", "-1"):
+        return on_gpu and torch.cuda.device_count() > 1
+    return len(devices) > 1 if isinstance(devices, list) else "," in str(devices) or str(devices) != "1"
+
+
+def _place_wandb(options: Any, folder: Path, resume: bool) -> None:
+    """Keep W&B's files in the run's folder, and continue its run when ours continues."""
+    if options.save_dir == ".":
+        options.save_dir = str(folder)
+    latest = folder / "wandb" / "latest-run"
+    if resume and not options.id and latest.exists() and (folder / "last.ckpt").exists():
+        options.id = latest.resolve().name.rpartition("-")[2]
+
+
+def _explain(error: Exception, parser: LightningArgumentParser, args: list[str]) -> str:
+    """The parser's nested complaint as one line, with the config that causes it and the nearest real option."""
+    message = " ".join(str(error).split())[:600]
+    configs = [Path(value) for option, value in zip(args, args[1:], strict=False) if option in ("-c", "--config")]
+    for path in (path for path in configs if not str(path).lstrip().startswith("{")):
+        try:
+            parser.parse_args([*args[: args.index(str(path)) + 1]], _skip_validation=True)
+        except (argparse.ArgumentError, UnicodeDecodeError, RecursionError) as again:
+            if str(again) == str(error):
+                message = f"{path}: {message}"
+                break
+    unknown = re.search(r"(?:[Uu]nrecognized arguments: --|(?:[Oo]ption|key) ')([\w.]+)", message)
+    if unknown:
+        known = {action.dest for action in parser._actions}
+        near = difflib.get_close_matches(unknown[1], known, 1, 0.8)
+        message += f". Did you mean --{near[0]}?" if near and near[0] != unknown[1] else ""
+    return message
+
+
+def _quieten_lightning() -> None:
+    """Drop its advertisements, and its advice about loaders and resuming that does not apply to ours."""
+    for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for message in (
+        "You're resuming from a checkpoint that ended",
+        "The number of training batches",
+        "It is recommended to use `self.log",
+        "`isinstance.treespec, LeafSpec",
+        "Using `DistributedSampler`",
+        "find_unused_parameters=True was specified",
+    ):
+        warnings.filterwarnings("ignore", message)

@@ -1,0 +1,97 @@
+"""Predictions and reports for window models."""
+
+import math
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from muntin.files.parallel import map_ahead
+from muntin.files.pictures import cut, read_picture
+from muntin.files.tables import path_cell, write_table
+from muntin.grammar.structure import PATCH, TYPES
+from muntin.networks.window_net import WindowReader
+
+if TYPE_CHECKING:
+    from muntin.datamodules.windows import WindowDataModule
+    from muntin.lightning_modules.base import Evaluation
+
+PICTURE_SHAPE = (3, PATCH, PATCH)
+METADATA = {"types": ",".join(TYPES)}
+WORST = 36
+
+_COUNTS = ("rows", "cols", "top_cols", "arch")
+_COLUMNS = ("rows", "cols", "transom", "top_cols", "arch", "grid_confidence")
+_PARAMETERS = ("xmin", "ymin", "xmax", "ymax", "cell_width", "cell_height")
+
+load = WindowReader.from_checkpoint
+
+
+def predict(reader: WindowReader, files: list[Path], base: Path, folder: Path) -> Path:
+    """Write `predictions.csv`, with the corners and the cell in each picture's own pixels."""
+
+    def read_patch(path: Path) -> tuple[np.ndarray, tuple[int, int]]:
+        picture = read_picture(path)
+        return cut(picture, (0, 0, *picture.size), PATCH), picture.size
+
+    device = reader.network.temperature.device
+    patches, names, rows = map_ahead(read_patch, files, "Reading windows"), iter(files), []
+    while batch := list(islice(patches, 512 if device.type == "cuda" else 64)):
+        pixels, sizes = zip(*batch, strict=True)
+        with torch.inference_mode():
+            answers = _by_window(reader(torch.from_numpy(np.stack(pixels)).to(device).permute(0, 3, 1, 2) / 255))
+        for answer, size in zip(answers, sizes, strict=True):
+            confidence = max(answer["probabilities"])
+            parameters = answer.get("parameters", [math.nan] * 6)
+            rows.append(
+                [path_cell(next(names).relative_to(base)), TYPES[answer["probabilities"].index(confidence)]]
+                + [_cell(confidence, 4)]
+                + [_cell(answer.get(name, math.nan), 0 if name in _COUNTS else 4) for name in _COLUMNS]
+                + [_cell(value * size[i % 2] / PATCH, 2) for i, value in enumerate(parameters)]
+            )
+    write_table(folder / "predictions.csv", ("file", "label", "confidence", *_COLUMNS, *_PARAMETERS), rows)
+    return folder / "predictions.csv"
+
+
+def report(evaluation: "Evaluation", data: "WindowDataModule", metrics: dict[str, Any]) -> str:
+    """The page for one validation or test pass."""
+    from muntin.grammar.sketch import sketch
+    from muntin.lightning_modules.window_scores import confusion
+    from muntin.training.report import Case, render_report
+
+    read, truth = evaluation.predicted, evaluation.truth
+    classifies = "probabilities" in read
+    if classifies:
+        badness = -read["probabilities"].gather(1, truth["label"][:, None])[:, 0]
+    else:
+        badness = (read["parameters"] - truth["params"]).abs().nansum(1)
+    worst = badness.argsort(descending=True, stable=True)[:WORST]
+    places, names = truth["index"][worst].numpy(), data.names(metrics["subset"])
+    patches = (data.examples(metrics["subset"], places)["image"] * 255).round().byte().permute(0, 2, 3, 1).numpy()
+    answers = _by_window({name: value[worst] for name, value in read.items()})
+    labels = _by_window({name.replace("params", "parameters"): value[worst] for name, value in truth.items()})
+    cases = []
+    for place, pixels, answer, label in zip(places, patches, answers, labels, strict=True):
+        patch, said = Image.fromarray(pixels), "read"
+        if classifies:
+            confidence = max(answer["probabilities"])
+            said = f"read {TYPES[answer['probabilities'].index(confidence)]}, {confidence:.0%}"
+        views = {
+            "patch": patch,
+            f"label {TYPES[label['label']]}": sketch(patch, label, "#3ddc84"),
+            said: sketch(patch, answer, "#ffd400"),
+        }
+        cases.append(Case(names[place], views))
+    return render_report("Windows", metrics, TYPES, confusion(read, truth).tolist() if classifies else None, cases)
+
+
+def _by_window(columns: dict[str, torch.Tensor]) -> list[dict[str, Any]]:
+    values = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in values]
+
+
+def _cell(value: float, digits: int) -> float | int | None:
+    return None if math.isnan(value) else round(value, digits or None)

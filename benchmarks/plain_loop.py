@@ -44,7 +44,8 @@ def plain_steps(patches: Patches, backbone_name: str, device: str, workers: int)
     ]
 
     def generate() -> Tensor:
-        return generator(torch.randn(BATCH, LATENT, device=device))
+        start = generator.project(torch.randn(BATCH, LATENT, device=device)).view(BATCH, -1, 4, 4)
+        return generator.layers(start).tanh() / 2 + 0.5
 
     for (labelled, labels, parameters), (unlabelled, _, _) in zip(*loaders, strict=True):
         labelled, labels, parameters, unlabelled = (t.to(device) for t in (labelled, labels, parameters, unlabelled))

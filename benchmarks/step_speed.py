@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
-    options.warm_up, options.steps = (20, options.steps or 100) if on_gpu else (2, options.steps or 4)
+    options.warm_up, options.steps = (20, options.steps or 100) if on_gpu else (4, options.steps or 4)
     if options.side:
         with tempfile.TemporaryDirectory() as folder:
             if options.side == "muntin":
@@ -84,7 +84,11 @@ def main() -> None:
                 time_plain(options, Path(folder), 0 if options.side == "plain" else 4)
         return
 
-    seconds: dict[str, list[float]] = {"plain": [], **({"plain, 8 loader processes": []} if on_gpu else {}), "muntin": []}
+    seconds: dict[str, list[float]] = {
+        "plain": [],
+        **({"plain, 8 loader processes": []} if on_gpu else {}),
+        "muntin": [],
+    }
     for _ in range(options.rounds):
         for side, times in seconds.items():
             output = subprocess.check_output([sys.executable, *sys.argv, "--side", side], text=True)

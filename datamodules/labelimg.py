@@ -124,4 +124,6 @@ def _structure(counts: re.Match[str], box: Box, cell: Box | None) -> Structure:
     if rows == 2 and cell:
         in_top_row = cell[1] - box[1] <= box[3] - cell[3]
         transom = ((cell[3] if in_top_row else cell[1]) - box[1]) / (box[3] - box[1])
-    return Structure(rows, cols, transom, int(counts[3]) if counts[3] else None, counts[4] == "1" if counts[4] else None)
+    return Structure(
+        rows, cols, transom, int(counts[3]) if counts[3] else None, counts[4] == "1" if counts[4] else None
+    )

@@ -49,4 +49,6 @@ def rendered_store(subset: Subset, count: int) -> Store:
         finally:
             cv2.setNumThreads(threads)
 
-    return Store.cached(f"rendered-{subset}-{count}", "", (_Renders, render_window, random_window, Canvas, Window), make)
+    return Store.cached(
+        f"rendered-{subset}-{count}", "", (_Renders, render_window, random_window, Canvas, Window), make
+    )

@@ -58,7 +58,9 @@ class WindowDataModule(BaseDataModule):
         epoch_steps: tuple[int, int] = (100, 1000),
     ) -> None:
         super().__init__()
-        require(self.source or not root, "--data.root needs a source: add --config cmp.yaml, lsaa.yaml or labelimg.yaml")
+        require(
+            self.source or not root, "--data.root needs a source: add --config cmp.yaml, lsaa.yaml or labelimg.yaml"
+        )
         require(batch_size >= 2, "--data.batch_size must be at least 2")
         require(unlabelled_batch_size >= 0, "--data.unlabelled_batch_size cannot be negative")
         require(0 <= rendered_share <= 1, "--data.rendered_share must be from 0 to 1")

@@ -44,7 +44,9 @@ def load_weights(module: torch.nn.Module, checkpoint: Checkpoint, path: Path | s
     """Give `module` the checkpoint's weights whose names start with `prefix`."""
     weights = checkpoint["state_dict"]
     try:
-        module.load_state_dict({name.removeprefix(prefix): weights[name] for name in weights if name.startswith(prefix)})
+        module.load_state_dict(
+            {name.removeprefix(prefix): weights[name] for name in weights if name.startswith(prefix)}
+        )
     except RuntimeError:
         made_for = ", ".join(f"{name} {value}" for name, value in checkpoint["muntin"]["network"].items())
         raise InputError(f"{path}: its weights do not fit this model (they are for {made_for})") from None

@@ -1,6 +1,9 @@
 """The errors that the command line shows as one line, with no traceback."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class MuntinError(Exception):
@@ -17,7 +20,7 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: "ValidationError") -> str:
     """One line for a failed schema check: where the most specific problem is, and what it is."""
     problem = max(error.errors(), key=lambda found: len(found["loc"]))
     place = ".".join(str(part) for part in problem["loc"])

@@ -4,7 +4,7 @@ from random import Random
 
 from muntin.grammar.window import Border, Frame, Window, grid
 
-TYPE_WEIGHTS = (6, 10, 6, 10, 28, 10, 3, 17, 10)
+TYPE_WEIGHTS = (7, 11, 5, 11, 31, 9, 2, 16, 8)
 """How often each of the nine types is drawn."""
 
 
@@ -53,7 +53,7 @@ def random_window(rng: Random) -> Window:
 
     top_widths = widths if top_cols == cols else [1.0] * top_cols
     layout = grid([top_widths] + [widths] * (rows - 1), heights, row_bars, col_bars, ring)
-    frame = Frame(width=min(rng.uniform(0.025, 0.11), cell * 0.35), depth=rng.uniform(0.03, 0.25), layout=layout)
+    frame = Frame(width=min(rng.uniform(0.025, 0.11), cell * 0.35), depth=rng.uniform(0.03, 0.26), layout=layout)
     arch = 0.0
     if rng.random() < 0.14:
         highest = min(width / 2, height * heights[0] / sum(heights) * 0.95, height * 0.4)

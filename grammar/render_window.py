@@ -1,6 +1,7 @@
 """Photo-like pictures of a window: wall, reveal, frame, glass, what stands before and behind it, and the camera."""
 
 from dataclasses import replace
+from itertools import pairwise
 from random import Random
 
 import cv2
@@ -33,13 +34,16 @@ def render_window(window: Window, rng: Random) -> tuple[np.ndarray, Structure]:
     _wall(scene, window, wall, trim, paint, rng)
 
     panes = list(window.panes())
-    slack_x = 0.45 * min(x1 - x0 for x0, _, x1, _ in panes) + frame.width
+    slack_x = 0.6 * min(x1 - x0 for x0, _, x1, _ in panes) + frame.width
     slack_y = 0.4 * (panes[-1][3] - panes[-1][1]) + frame.width
-    dx = max(-slack_x, min(frame.depth * rng.gauss(0, 0.55), slack_x))
+    dx = max(-slack_x, min(frame.depth * rng.gauss(0, 0.8), slack_x))
     dy = min(frame.depth * rng.uniform(-0.1, 1.5), slack_y)
     shifted = (view[0] - dx, view[1] - dy, view[2] - dx, view[3] - dy)
     recess = Canvas(2 * TILE, shifted, shade(trim, rng.uniform(0.6, 1.15)))
     soffit = [(-dx, -dy), (w - dx, -dy), (w, window.arch), (0, window.arch)]
+    if rng.random() < 0.35:  # A stepped or moulded reveal.
+        step, gain = rng.uniform(0.2, 0.8), rng.uniform(0.55, 1.25)
+        recess.line(outline((-dx * step, -dy * step, w - dx * step, h), window.arch), shade(trim, gain), 3)
     recess.polygon(soffit, shade(trim, rng.uniform(0.5, 0.95)))
     _joinery(recess, window, panes, paint, rng)
     recess.view = view
@@ -115,7 +119,7 @@ def _joinery(recess: Canvas, window: Window, panes: list[Box], paint: Colour, rn
     for x0, y0, x1, y1 in panes:
         woodwork.rectangle((x0 - 0.012, y0 - 0.02, x1 + 0.012, y1), shade(paint, (1 + dark) / 2))
         woodwork.rectangle((x0, y1, x1, y1 + 0.02), shade(paint, lit))
-    bars = sorted({(above[3], below[1]) for above, below in zip(panes, panes[1:], strict=False) if below[1] > above[3]})
+    bars = sorted({(above[3], below[1]) for above, below in pairwise(panes) if below[1] > above[3]})
     for top, bottom in bars:
         if bottom - top > 0.07:  # A moulded transom, darker underneath.
             y = u(top + 0.02, bottom - 0.02)
@@ -140,7 +144,7 @@ def _glass(recess: Canvas, opening: Box, panes: list[Box], paint: Colour, rng: R
     u, w, h = rng.uniform, opening[2], opening[3]
     glass = Canvas(recess.side, recess.view, hsv(rng.random(), u(0, 0.25), u(0.03, 0.28)))
     glass.mottle(opening, rng, (5, 6), u(0, 0.3))
-    cloth = hsv(u(0.05, 0.7), u(0, 0.12) if rng.random() < 0.85 else u(0.2, 0.6), u(0.3, 0.8))
+    cloth = hsv(u(0.05, 0.7), u(0, 0.12) if rng.random() < 0.85 else u(0.2, 0.6), u(0.3, 0.9))
     start = 0 if rng.random() < 0.7 else panes[-1][1]
     drapes = {
         "none": [],
@@ -149,20 +153,25 @@ def _glass(recess: Canvas, opening: Box, panes: list[Box], paint: Colour, rng: R
         "side": [(0, 0, w * u(0.2, 0.7), h)] if rng.random() < 0.5 else [(w * u(0.3, 0.8), 0, w, h)],
         "half": [(0, h * u(0.4, 0.75), w, h)],
     }
-    folds, sheer = u(0.02, 0.16), u(0.3, 1)
-    for drape in rng.choices(list(drapes.values()), (35, 30, 20, 9, 6))[0]:
+    folds, sheer = u(0.02, 0.2), u(0.3, 1)
+    for drape in rng.choices(list(drapes.values()), (30, 28, 23, 13, 6))[0]:
         glass.tint(drape, cloth, sheer)
         glass.mottle(drape, rng, (max(2, int((drape[2] - drape[0]) * u(8, 24))), 2), folds)
-    if (blinds := rng.random()) < 0.2:
-        for x0, y0, x1, y1 in [opening] if blinds < 0.11 else panes[:6]:
-            blind = (x0, y0, x1, y0 + (y1 - y0) * min(u(0.1, 1.4), 1))
-            glass.tint(blind, cloth, sheer)
+    if rng.random() < 0.08:  # Curtains tied back.
+        gap, tie = u(0, 0.15) * w, u(0.5, 0.9) * h
+        for edge, sign in ((0, 1), (w, -1)):
+            glass.polygon([(edge, 0), (w / 2 - sign * gap, 0), (edge + sign * w * 0.15, tie), (edge, h)], cloth)
+    if (blinds := rng.random()) < (0.4 if len(panes) < 3 else 0.2):
+        for x0, y0, x1, y1 in panes[:6] if blinds < 0.09 else [opening]:
+            blind = (x0, y0, x1, y0 + (y1 - y0) * min(u(0.1, 1.3), 1))
+            glass.tint(blind, shade(cloth, u(1, 1.4)), u(sheer, 1))
             glass.mottle(blind, rng, (1, max(2, int((blind[3] - y0) * 24))), folds / 2)
-    if rng.random() < 0.25:  # The inner leaf of a double window, out of line with the outer one.
-        inner, sx, sy = Canvas(recess.side, recess.view, paint), rng.gauss(0, 0.05), u(0, 0.13)
+    if rng.random() < 0.35:  # The inner leaf of a double window, out of line with the outer one.
+        leaf = paint if rng.random() < 0.6 else hsv(0.1, 0.05, u(0.6, 0.9))
+        inner, sx, sy = Canvas(recess.side, recess.view, leaf), rng.gauss(0, 0.1), u(0, 0.18)
         for x0, y0, x1, y1 in panes:
             inner.region((x0 + sx, y0 + sy, x1 + sx, y1 + sy))[:] = glass.region((x0 + sx, y0 + sy, x1 + sx, y1 + sy))
-        glass.pixels = cv2.addWeighted(glass.pixels, 1 - (seen := u(0.15, 0.45)), inner.pixels, seen, 0)
+        glass.pixels = cv2.addWeighted(glass.pixels, 1 - (seen := u(0.15, 0.6)), inner.pixels, seen, 0)
 
     sky = Canvas(recess.side, recess.view, hsv(rng.gauss(0.6, 0.035), u(0.03, 0.42), u(0.55, 1)))
     if rng.random() < 0.45:  # The roofs or trees across the street.
@@ -172,7 +181,7 @@ def _glass(recess: Canvas, opening: Box, panes: list[Box], paint: Colour, rng: R
         sky.polygon([(0, h), *skyline, (w, h)], hsv(u(0, 0.35), u(0, 0.3), u(0.1, 0.55)))
         sky.mottle((0, level, w, h), rng, (rng.randint(4, 16), rng.randint(4, 16)), u(0, 0.35))
     sky.mottle(opening, rng, (3, 4), u(0, 0.15))
-    shine = u(0.02, 0.35) if rng.random() < 0.65 else u(0.35, 0.9)
+    shine = u(0.02, 0.35) if rng.random() < 0.65 else u(0.35, 1)
     glass.pixels = cv2.addWeighted(glass.pixels, 1 - shine, sky.pixels, shine, 0)
     if rng.random() < 0.35:  # The top lights catch more sky.
         glass.tint((0, 0, w, panes[0][3]), hsv(0.6, u(0, 0.3), u(0.3, 1)), u(0.1, 0.6))
@@ -200,28 +209,33 @@ def _shadows(recess: Canvas, opening: Box, rng: Random) -> None:
 
 
 def _foreground(scene: Canvas, opening: Box, trim: Colour, rng: Random) -> None:
-    """Railings, flowers, wires and branches."""
+    """Railings, flowers, air conditioners, grilles, wires and branches."""
     u, w, h, view = rng.uniform, opening[2], opening[3], scene.view
     iron = hsv(rng.random(), u(0, 0.2), u(0.05, 0.3) if rng.random() < 0.8 else u(0.6, 0.9))
     if (guard := rng.random()) < 0.13:
-        top, reach, pitch = h * u(0.62, 0.92), u(0, 0.4), u(0.07, 0.16)
+        top, reach, pitch = h * u(0.55, 0.92), u(0, 0.4), u(0.07, 0.16)
         stone = guard < 0.03
         colour, thick = (trim, rng.randint(4, 7)) if stone else (iron, rng.randint(1, 2))
-        for y in (top, h, *(u(top, h) for _ in range(0 if stone else rng.randrange(3)))):
+        for y in (top, h, *(u(top, h) for _ in range(0 if stone else rng.randrange(4)))):
             scene.line([(-reach, y), (w + reach, y)], colour, thick + 1)
         lean = 0 if stone or rng.random() < 0.6 else pitch
         for i, x in enumerate(np.arange(-reach, w + reach, pitch * (1 + stone)).tolist() if guard < 0.11 else []):
             scene.line([(x - lean * (-1) ** i, top), (x + lean * (-1) ** i, h)], colour, thick)
     elif guard < 0.2:
         x0, x1, top = w * u(0, 0.4), w * u(0.6, 1), h - u(0.1, 0.35)
-        plants = guard < 0.18
+        plants = guard < 0.175
         colour = hsv(u(0.2, 0.4), u(0.2, 0.6), u(0.15, 0.45)) if plants else hsv(0.1, 0.05, u(0.5, 0.9))
         edge = [(x0 + (x1 - x0) * i / 9, top + plants * rng.gauss(0, 0.05)) for i in range(10)]
         scene.polygon([(x0, h), *edge, (x1, h)], colour)
         scene.mottle((x0, top, x1, h), rng, (14, 4), 0.3 if plants else 0.1)
-    if rng.random() < 0.1:
-        y = u(0, h)
-        scene.line([(view[0], y), (view[2], y + rng.gauss(0, 0.6))], iron, rng.randint(1, 2))
+    elif guard < 0.215:  # A grille, which reaches onto the wall.
+        for x in np.arange(0, w, u(0.1, 0.18)).tolist():
+            scene.line([(x, -0.05), (x, h + 0.05)], iron, 2)
+    if rng.random() < 0.14:
+        y, slope = u(0, h), rng.gauss(0, rng.choice((0.1, 0.8)))
+        for _ in range(rng.choice((1, 1, 2, 3))):
+            y += u(0.05, 0.25)
+            scene.line([(view[0], y), (view[2], y + slope)], iron, rng.randint(1, 3))
     if rng.random() < 0.05:
         for _ in range(rng.randint(1, 12)):
             x, y, lean = u(view[0], view[2]), view[3], rng.gauss(0, 0.25)
@@ -235,7 +249,7 @@ def _foreground(scene: Canvas, opening: Box, trim: Colour, rng: Random) -> None:
 def _photograph(scene: Canvas, pixels_a_metre: float, rng: Random) -> np.ndarray:
     """Slant, uneven light, a lens, a sensor and JPEG."""
     u, view, side = rng.uniform, scene.view, scene.side
-    slant = 0.06 if rng.random() < 0.12 else 0.012
+    slant = 0.07 if rng.random() < 0.12 else 0.012
     linear = np.array([[rng.gauss(1, 0.02), rng.gauss(0, slant)], [rng.gauss(0, slant), rng.gauss(1, 0.015)]])
     shift = (np.eye(2) - linear) @ np.full(2, side / 2) + [rng.gauss(0, 1), rng.gauss(0, 1)]
     pixels = cv2.warpAffine(scene.pixels, np.c_[linear, shift], (side, side), borderMode=cv2.BORDER_REPLICATE)

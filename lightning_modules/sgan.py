@@ -108,10 +108,15 @@ class SGANTask(BaseTask):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         recogniser = [weight for name, weight in self.named_parameters() if not name.startswith("generator.")]
         groups = [recogniser, *([list(self.generator.parameters())] if self.generator else [])]
-        return [torch.optim.AdamW(group, self.settings.lr, weight_decay=self.settings.weight_decay, fused=True) for group in groups]
+        return [
+            torch.optim.AdamW(group, self.settings.lr, weight_decay=self.settings.weight_decay, fused=True)
+            for group in groups
+        ]
 
     def on_train_start(self) -> None:
-        require(self.trainer.precision in ("32-true", "bf16-mixed"), "--trainer.precision must be 32-true or bf16-mixed")
+        require(
+            self.trainer.precision in ("32-true", "bf16-mixed"), "--trainer.precision must be 32-true or bf16-mixed"
+        )
         self._noise, self._graph = torch.Generator(self.device), None
         self._steps = self.trainer.estimated_stepping_batches
 
@@ -153,7 +158,7 @@ class SGANTask(BaseTask):
         The recogniser's loss never reaches the generator, and feature matching never reaches the recogniser.
         """
         losses, total = self.losses(batch)
-        self.manual_backward(total)
+        self.manual_backward(total, inputs=[weight for weight in self.parameters() if weight.requires_grad])
         return {name: value.detach() for name, value in losses.items()}
 
     def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +19,11 @@ class Generator(nn.Module):
         self.project = nn.Linear(LATENT, 16 * width, bias=False)
         layers: list[nn.Module] = []
         for wide, narrow in ((width, width // 2), (width // 2, width // 4), (width // 4, width // 8), (width // 8, 3)):
-            layers += [nn.BatchNorm2d(wide), nn.ReLU(inplace=True), nn.ConvTranspose2d(wide, narrow, 4, 2, 1, bias=False)]
+            layers += [
+                nn.BatchNorm2d(wide),
+                nn.ReLU(inplace=True),
+                nn.ConvTranspose2d(wide, narrow, 4, 2, 1, bias=False),
+            ]
         self.layers = nn.Sequential(*layers)
         for weight in self.parameters():
             if weight.ndim > 1:
@@ -26,8 +31,11 @@ class Generator(nn.Module):
 
     def forward(self, noise: Tensor) -> Tensor:
         start = self.project(noise).unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)
-        pictures: Tensor = self.layers(start).float().tanh() / 2 + 0.5
-        return pictures
+        wide, last = self.layers[:-1](start), self.layers[-1]
+        if wide.is_cpu:  # The same layer as one matrix product; oneDNN is slow with three output channels.
+            stamps = wide.flatten(2).mT @ cast(Tensor, last.weight).flatten(1)
+            return functional.fold(stamps.mT.float(), 64, 4, padding=1, stride=2).tanh() / 2 + 0.5
+        return cast(Tensor, last(wide)).float().tanh() / 2 + 0.5
 
 
 def discriminator_loss(real: Tensor, fake: Tensor) -> Tensor:

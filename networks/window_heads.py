@@ -70,7 +70,10 @@ class StructureHead(nn.Module):
 
     def __init__(self, channels: int, places: int) -> None:
         super().__init__()
-        self.classifier, self.regressor = nn.Linear(channels * places, 3 * MAX_COUNT + 1), nn.Linear(channels * places, 7)
+        self.classifier, self.regressor = (
+            nn.Linear(channels * places, 3 * MAX_COUNT + 1),
+            nn.Linear(channels * places, 7),
+        )
         for weight in self.parameters():
             nn.init.zeros_(weight)
         self.register_buffer("typical", torch.tensor([5.3, 5.3, 58.7, 58.7, 26.7, 21.0, 0.4 * SIDE / 2]))

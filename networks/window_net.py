@@ -107,5 +107,7 @@ class WindowReader(nn.Module):
         reader = cls(WindowNet.from_checkpoint(checkpoint, path))
         if regressor_path:
             reader.add_regressor(regressor_path)
-        require(reader.network.classifies, f"{path}: a regressor alone; pass it as --regressor_path beside a classifier")
+        require(
+            reader.network.classifies, f"{path}: a regressor alone; pass it as --regressor_path beside a classifier"
+        )
         return reader.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]

@@ -34,33 +34,27 @@ def _gains(x: Tensor) -> bool:
         return False
     n, _, h, w = x.shape
     # The weights' transform has a fixed cost, which a small batch does not repay.
-    return x.dtype == torch.float32 and h == w and h in SIDES and n * max(1, h // 4) ** 2 >= 48
+    return x.dtype == torch.float32 and h == w and h in SIDES and n * max(1, h // 4) ** 2 >= 24
 
 
 class _Conv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        if not _gains(input):
-            return super().forward(input)
-        return _convolve(input, self.weight.permute(2, 3, 1, 0), self.bias)
+        return _convolve(self, input) if _gains(input) else super().forward(input)
 
 
 class _ConvTranspose(nn.ConvTranspose2d):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if output_size or not _gains(input):
-            return super().forward(input, output_size)
-        return _convolve(input, self.weight.permute(2, 3, 0, 1), self.bias)
+        return _convolve(self, input) if _gains(input) and not output_size else super().forward(input, output_size)
 
 
-def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`weight` is (kernel, kernel, in, out). A kernel of 4 means the transposed convolution."""
-    kernel, _, wide_in, wide_out = weight.shape
-    into, taps, back = _matrices(x.shape[2], kernel)
-    products = torch.bmm(
-        _Transform.apply(x.permute(0, 2, 3, 1), into, True),
-        (taps @ weight.reshape(kernel * kernel, -1)).view(-1, wide_in, wide_out),
-    )
+def _convolve(layer: _Conv | _ConvTranspose, x: Tensor) -> Tensor:
+    into, taps, back = _matrices(x.shape[2], layer.kernel_size[0])
+    tiles = _Transform.apply(x.permute(0, 2, 3, 1), into, True)
+    weight = layer.weight if layer.transposed else layer.weight.transpose(0, 1)
+    filters = _each(taps, weight.permute(0, 2, 3, 1).flatten(1, 2).contiguous())
+    products = torch.bmm(tiles, filters.transpose(0, 1))
     y: Tensor = _Transform.apply(products, back, False).permute(0, 3, 1, 2)
-    return y if bias is None else y + bias[:, None, None]
+    return y if layer.bias is None else y + layer.bias[:, None, None]
 
 
 def _toom_cook(outputs: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -77,9 +71,12 @@ def _toom_cook(outputs: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndar
 @cache
 @torch.inference_mode(False)
 def _matrices(side: int, kernel: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The (points, tiles, pixels) transforms of a whole input and output row, and the (points², kernel²) of a filter."""
+    """The (points, tiles, pixels) transforms of an input and an output row, and the (points², kernel²) of a filter."""
     step = min(side, 4)
-    if kernel == 3:
+    if kernel == 3 and side == 2:  # The padding leaves a 2×2 Toeplitz matrix, which takes three products.
+        b, a = np.array([[0, 1, 1, 0], [0, 0, 1, 0], [0, 1, 0, 0]]), np.array([[1, 1], [1, 0], [0, 1]])
+        g = np.array([[0, 1, 0], [0, -1, 1], [1, -1, 0]])
+    elif kernel == 3:
         b, g, a = _toom_cook(step, 3)
     else:  # Even and odd outputs are two filters of two taps each, one pixel apart.
         b2, g2, a2 = _toom_cook(step, 2)
@@ -95,31 +92,30 @@ def _matrices(side: int, kernel: int) -> tuple[Tensor, Tensor, Tensor]:
     return torch.tensor(into).float().contiguous(), torch.tensor(np.kron(g, g)).float(), torch.tensor(back).float()
 
 
+def _each(matrix: Tensor, stack: Tensor) -> Tensor:
+    """`matrix` times each of a stack. Many small products run three times as fast as one long, thin one."""
+    return torch.bmm(matrix.expand(len(stack), -1, -1), stack)
+
+
 def _spread(x: Tensor, matrix: Tensor) -> Tensor:
     """(n, side, side, channels) pixels to (points², tiles² × n, channels) transformed tiles."""
     points, tiles, side = matrix.shape
     flat = matrix.flatten(0, 1)
     if tiles == 1:
-        y = torch.kron(flat, flat) @ x.permute(1, 2, 0, 3).reshape(side * side, -1)
-    else:
-        down = torch.bmm(flat.expand(side, -1, -1), x.permute(2, 1, 0, 3).reshape(side, side, -1))
-        y = torch.bmm(flat.expand(points, -1, -1), down.view(side, points, -1).transpose(0, 1))
-    return y.view(points * points, -1, x.shape[-1])
+        return _each(torch.kron(flat, flat), x.flatten(1, 2)).transpose(0, 1)
+    down = _each(flat, x.permute(2, 1, 0, 3).reshape(side, side, -1))
+    return _each(flat, down.view(side, points, -1).transpose(0, 1)).view(points * points, -1, x.shape[-1])
 
 
 def _gather(y: Tensor, matrix: Tensor) -> Tensor:
     """The transpose of `_spread`."""
     points, tiles, side = matrix.shape
-    flat, channels = matrix.flatten(0, 1).T.contiguous(), y.shape[-1]
+    flat = matrix.flatten(0, 1).T.contiguous()
     if tiles == 1:
-        x = (torch.kron(flat, flat) @ y.reshape(points * points, -1)).view(side, side, -1, channels).permute(2, 0, 1, 3)
-    else:
-        across = y.new_empty(side, points, y[0].numel() // tiles)
-        for point, part in enumerate(y.reshape(points, points * tiles, -1)):
-            torch.mm(flat, part, out=across[:, point])
-        x = torch.bmm(flat.expand(side, -1, -1), across.view(side, points * tiles, -1))
-        x = x.view(side, side, -1, channels).permute(2, 1, 0, 3)
-    return x.contiguous()
+        return _each(torch.kron(flat, flat), y.transpose(0, 1)).unflatten(1, (side, side))
+    across = _each(flat, y.reshape(points, points * tiles, -1)).transpose(0, 1)
+    x = _each(flat, across.reshape(side, points * tiles, -1))
+    return x.view(side, side, -1, y.shape[-1]).permute(2, 1, 0, 3).contiguous()
 
 
 class _Transform(torch.autograd.Function):

@@ -117,7 +117,9 @@ def _score(command: str, subset: str, args: tuple[str, ...]) -> dict[str, Any]:
         log.info("Trained on %s\nScored on %s", metrics["trained_on"], metrics["scored_on"])
         if command == "test":
             log.info("Left out %d whose pictures the checkpoint was trained or chosen on", data.left_out)
-        log.info("%s\nWrote %s and %s", _figures(task.evaluation.metrics), folder / "metrics.json", folder / "report.html")
+        log.info(
+            "%s\nWrote %s and %s", _figures(task.evaluation.metrics), folder / "metrics.json", folder / "report.html"
+        )
     return metrics
 
 

@@ -54,6 +54,8 @@ def export(ckpt_path: str, out: str = "model.onnx", regressor_path: str | None =
         answers = onnxruntime.InferenceSession(scratch).run(None, {"image": pictures.numpy()})
         for (name, value), answer in zip(expected.items(), answers, strict=True):
             if not torch.allclose(torch.from_numpy(answer), value, rtol=1e-2, atol=1e-2, equal_nan=True):
-                raise MuntinError(f"{ckpt_path}: ONNX Runtime gives another {name} than PyTorch, so nothing was written")
+                raise MuntinError(
+                    f"{ckpt_path}: ONNX Runtime gives another {name} than PyTorch, so nothing was written"
+                )
     log.info("Wrote %s (input: image; outputs: %s)", path, ", ".join(expected))
     return path

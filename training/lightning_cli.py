@@ -8,6 +8,7 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +73,11 @@ class MuntinCLI(LightningCLI):
 
     def _prepare(self, args: list[str]) -> list[str]:
         """Find the packaged configs, and put the checkpoint's own config first, so that all others beat it."""
-        args = [part for arg in args for part in (arg.split("=", 1) if re.match("--(config|ckpt_path)=", arg) else [arg])]
+        args = [
+            part for arg in args for part in (arg.split("=", 1) if re.match("--(config|ckpt_path)=", arg) else [arg])
+        ]
         first = []
-        for i, (option, value) in enumerate(zip(args, args[1:], strict=False), 1):
+        for i, (option, value) in enumerate(pairwise(args), 1):
             if option in ("-c", "--config") and not value.lstrip().startswith("{"):
                 args[i] = str(find_config(value))
                 self.name = Path(value).stem if self.name == "fit" else self.name
@@ -165,7 +168,7 @@ def _place_wandb(options: Any, folder: Path, resume: bool) -> None:
 def _explain(error: Exception, parser: LightningArgumentParser, args: list[str]) -> str:
     """The parser's nested complaint as one line, with the config that causes it and the nearest real option."""
     message = " ".join(str(error).split())[:600]
-    configs = [Path(value) for option, value in zip(args, args[1:], strict=False) if option in ("-c", "--config")]
+    configs = [Path(value) for option, value in pairwise(args) if option in ("-c", "--config")]
     for path in (path for path in configs if not str(path).lstrip().startswith("{")):
         try:
             parser.parse_args([*args[: args.index(str(path)) + 1]], _skip_validation=True)

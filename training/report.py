@@ -40,7 +40,9 @@ def render_report(
     """The page. `confusion` has a row for each true class."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["inline"] = _inline
-    figures = [(name, format(metrics[key], form), note) for key, (name, form, note) in FIGURES.items() if key in metrics]
+    figures = [
+        (name, format(metrics[key], form), note) for key, (name, form, note) in FIGURES.items() if key in metrics
+    ]
     page = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
     return page.render(title=title, metrics=metrics, figures=figures, classes=classes, confusion=confusion, cases=cases)
 

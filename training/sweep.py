@@ -70,7 +70,10 @@ def _slots(parallel: int | None) -> list[dict[str, str]]:
     parallel = parallel or len(gpus) or 1
     common = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
     common["OMP_NUM_THREADS"] = str(max(1, cores() // parallel))
-    return [{**os.environ, **common, **({"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {})} for i in range(parallel)]
+    return [
+        {**os.environ, **common, **({"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {})}
+        for i in range(parallel)
+    ]
 
 
 def _run(search: SweepFile, trials: list[Trial], count: int, slots: list[dict[str, str]], folder: Path) -> None:

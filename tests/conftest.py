@@ -1,0 +1,180 @@
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from PIL import Image
+
+from muntin.cli import main
+from muntin.grammar.random_window import random_window
+from muntin.grammar.render_window import render_window
+
+CHECKOUT = Path(__file__).parents[1]
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offline(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("MUNTIN_CACHE", "HF_HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+            patch.setenv(name, str(home / name))
+        for name, value in {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}.items():
+            patch.setenv(name, value)
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(home / "hub"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return CHECKOUT
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("MUNTIN_DATA"):
+        pytest.skip("MUNTIN_DATA is not set")
+    return Path(os.environ["MUNTIN_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Options that shrink any window recipe to six quick steps of a small real network."""
+    return [
+        *("--model.backbone=resnet10t", "--model.stages=2", "--model.pretrained=false"),
+        *("--model.generator_width=16", "--model.fakes=2"),
+        *("--data.rendered_count=21", "--data.batch_size=4", "--data.unlabelled_batch_size=2"),
+        *("--data.epoch_steps=[3,3]", "--trainer.max_epochs=2", "--trainer.log_every_n_steps=1"),
+        *("--trainer.accelerator=cpu", "--trainer.precision=32-true"),
+    ]
+
+
+@pytest.fixture(scope="session")
+def trained(tiny, tmp_path_factory, offline):
+    """The folder of a finished run of the default recipe."""
+    folder = tmp_path_factory.mktemp("trained")
+    assert main(["fit", "--config", "sgan.yaml", *tiny, "--out", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture
+def muntin():
+    def run(*args):
+        assert main([str(arg) for arg in args]) == 0
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """Runs a command that must fail, and returns its one line of message."""
+
+    def run(*args):
+        capsys.readouterr()
+        assert main([str(arg) for arg in args]) == 1
+        (line,) = [line for line in capsys.readouterr().err.splitlines() if line.startswith("muntin: error: ")]
+        return line
+
+    return run
+
+
+@pytest.fixture
+def spawn():
+    """Starts `python cli.py` with one thread, and kills what is left of it afterwards."""
+    started = []
+
+    def start(*args, launcher=(), **environment):
+        command = [sys.executable, *launcher, CHECKOUT / "cli.py", *map(str, args)]
+        environment = {**os.environ, "OMP_NUM_THREADS": "1", **environment}
+        started.append(
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment)
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+class Samples:
+    """Small data sets in the real file formats."""
+
+    @staticmethod
+    def picture(seed):
+        rng = Random(seed)
+        return Image.fromarray(np.hstack([render_window(random_window(rng), rng)[0] for _ in range(2)]))
+
+    @staticmethod
+    def voc(path, boxes, size=(192, 96)):
+        objects = "".join(
+            f"<object><name>{name}</name><bndbox><xmin>{x0}</xmin><ymin>{y0}</ymin><xmax>{x1}</xmax><ymax>{y1}</ymax>"
+            "</bndbox></object>"
+            for name, (x0, y0, x1, y1) in boxes
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stated = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>"
+        path.write_text(f"<annotation><path>C:\\other.jpg</path>{stated}{objects}</annotation>", encoding="utf-8")
+
+    def labelimg(self, root, names, boxes=None, seed=0):
+        boxes = boxes or [("2x3", (16, 16, 80, 80)), ("cell", (16, 16, 37, 32)), ("window", (112, 16, 176, 80))]
+        for i, name in enumerate(names):
+            self.voc(root / f"{name}.xml", boxes)
+            self.picture(seed + i).save(root / f"{name}.png")
+        return root
+
+    def cmp(self, root, numbers=(1, 4, 5, 13)):
+        """Each façade has 80 windows, so that some of them meet the packaged labels."""
+        (root / "base").mkdir(parents=True)
+        points = "<x>\r0.125\r</x><x>\r0.875\r</x><y>0.0625</y><y>0.4375</y>"
+        window = f"<object>\r<points>{points}</points><labelname>\rwindow\r</labelname></object>"
+        for number in numbers:
+            self.picture(number).save(root / "base" / f"cmp_b{number:04d}.jpg")
+            (root / "base" / f"cmp_b{number:04d}.xml").write_text(window.replace("window", "facade") + window * 80)
+        return root
+
+    def lsaa(self, root, patches=True):
+        """Six windows: two on each of three façades, of which the first two show one building."""
+        notes, folder = root / "annotations" / "window", root / "data" / ("Windows" if patches else "Facades")
+        notes.mkdir(parents=True)
+        folder.mkdir(parents=True)
+        rows, boxes = [["name", "panoID", "building", "facade_name"], ["gone.jpg", "-x", "9", "gone.jpg"]], {}
+        for i, building in enumerate(("7", "7", "8")):
+            facade = self.picture(100 + i)
+            for j in (0, 1):
+                name = f"-a_b{i}_{j}.jpg"
+                rows.append([name, "-a_b", building, f"facade{i}.jpg"])
+                boxes[name] = {"facade_name": f"facade{i}.jpg", "box": [16.5 + 96 * j, 16, 64, 64]}
+                if patches:
+                    facade.crop((96 * j, 0, 96 * j + 96, 96)).save(folder / name)
+            if not patches:
+                facade.save(folder / f"facade{i}.jpg")
+        with (notes / "window_filtered.csv").open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+        (notes / "window_detection.json").write_text(json.dumps(boxes))
+        return root
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return Samples()

@@ -1,0 +1,35 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from muntin.networks import winograd
+from muntin.networks.backbone import Backbone
+
+
+@pytest.mark.parametrize("side", winograd.SIDES)
+@pytest.mark.parametrize("layer", [(nn.Conv2d, 3, 1), (nn.ConvTranspose2d, 4, 2)], ids=["conv", "transposed"])
+def test_winograd_gives_the_same_values_and_gradients(layer, side):
+    torch.manual_seed(0)
+    plain = layer[0](64, 72, *layer[1:], 1)
+    fast = copy.deepcopy(plain).to(memory_format=torch.channels_last)
+    winograd.use_winograd(fast)
+    x = torch.randn(25, 64, side, side, requires_grad=True)
+    assert type(fast) is not type(plain) and winograd._gains(x)
+    push = torch.randn_like(plain(x))
+    results = [[y := m(x), *torch.autograd.grad(y, [x, *m.parameters()], push)] for m in (plain, fast)]
+    for expected, found in zip(*results, strict=True):
+        assert (found - expected).norm() < 1e-5 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("name", "stages", "shape"),
+    [
+        ("resnet18", 3, (256, 16)),
+        ("vit_tiny_patch16_224", None, (192, 17)),
+        ("swin_tiny_patch4_window7_224", 1, (192, 64)),
+    ],
+)
+def test_any_timm_model_gives_channels_by_places(name, stages, shape):
+    assert Backbone(name, 64, stages, False)(torch.rand(2, 3, 64, 64)).shape == (2, *shape)

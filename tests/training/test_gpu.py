@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from lightning import Callback
+
+from muntin.files.checkpoints import read_checkpoint
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def on_gpu(tiny):
+    return [*tiny, "--trainer.accelerator=cuda"]
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.parametrize("recipe", ["sgan.yaml", "sgan_paper.yaml", "supervised_paper.yaml"])
+def test_the_cuda_graph_trains_like_the_eager_step(muntin, on_gpu, recipe, precision):
+    options = [*on_gpu, f"--trainer.precision={precision}"]
+    for name, option in {"graph": "cuda_graph=true", "eager": "cuda_graph=false", "still": "lr=1e-12"}.items():
+        muntin("fit", "-c", recipe, *options, f"--model.{option}", "--out", name)
+    graph, eager, still = (read_checkpoint(f"{name}/last.ckpt")["state_dict"] for name in ("graph", "eager", "still"))
+    for part in {name.partition(".")[0] for name in eager}:
+        names = [name for name in eager if name.startswith(part) and name.endswith("weight")]
+        gap, moved = (sum((other[name] - eager[name]).abs().sum() for name in names) for other in (graph, still))
+        assert gap < 0.25 * moved
+
+
+def test_a_step_never_waits_for_the_gpu(muntin, on_gpu, monkeypatch):
+    watched = []
+
+    def watch(self, trainer, *_):
+        watched.append(trainer.global_step)
+        torch.cuda.set_sync_debug_mode("error" if 3 <= trainer.global_step < 8 else "default")
+
+    monkeypatch.setattr(Callback, "on_train_batch_start", watch)
+    try:
+        muntin("fit", "-c", "sgan.yaml", *on_gpu, "--data.epoch_steps=[10,10]", "--trainer.log_every_n_steps=25")
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert set(range(20)) == set(watched)
+
+
+def test_a_gpu_checkpoint_scores_the_same_on_a_cpu_and_predicts(muntin, on_gpu, samples):
+    muntin("fit", "-c", "sgan.yaml", *on_gpu, "--trainer.precision=null", "--out", "run")
+    for device in ("cuda", "cpu"):
+        muntin("test", "--ckpt_path", "run/best.ckpt", f"--trainer.accelerator={device}", "--out", device)
+    gpu, cpu = (json.loads(Path(device, "metrics.json").read_text()) for device in ("cuda", "cpu"))
+    assert gpu["loss"] == pytest.approx(cpu["loss"], rel=1e-2)
+    samples.picture(0).save("a.png")
+    muntin("predict", "--ckpt_path", "run/best.ckpt", "--input", "a.png", "--out", "p")
+    assert len(Path("p/predictions.csv").read_text().splitlines()) == 2

@@ -1,0 +1,89 @@
+"""Real processes that talk over loopback."""
+
+import json
+import signal
+import socket
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from muntin.files.checkpoints import read_checkpoint
+
+pytestmark = pytest.mark.slow
+
+SPY = """
+import torch
+from lightning import Callback
+
+class Spy(Callback):
+    def on_train_batch_end(self, trainer, task, outputs, batch, index):
+        self.seen = {"batch": batch["image"], "noise": task._noise.initial_seed()}
+
+    def on_train_end(self, trainer, task):
+        torch.save(self.seen | {"weights": task.state_dict()}, f"rank{trainer.global_rank}.pt")
+"""
+
+
+@pytest.fixture
+def spied(tmp_path, monkeypatch):
+    (tmp_path / "spy.py").write_text(SPY)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    return "--trainer.callbacks+=spy.Spy"
+
+
+def finish(process, status=0):
+    output = process.communicate(timeout=240)[0]
+    assert process.returncode == status, output
+    return output
+
+
+def check_ranks():
+    a, b = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
+    assert all(torch.equal(a["weights"][name], b["weights"][name]) for name in a["weights"])
+    assert not torch.equal(a["batch"], b["batch"]) and a["noise"] != b["noise"]
+
+
+def test_two_devices_stop_resume_and_score_like_one(spawn, muntin, tiny, spied):
+    fit = ["fit", "-c", "sgan.yaml", *tiny, spied, "--trainer.devices=2", "--trainer.max_epochs=12", "--out", "run"]
+    process = spawn(*fit)
+    while not Path("run/last.ckpt").exists() and process.poll() is None:
+        time.sleep(0.02)
+    process.send_signal(signal.SIGTERM)
+    assert "Global batch size 8" in finish(process, 143)
+    assert 3 <= read_checkpoint("run/last.ckpt")["global_step"] < 36
+    assert "Resuming" in finish(spawn(*fit))
+    assert read_checkpoint("run/last.ckpt")["global_step"] == 36
+    check_ranks()
+
+    test = ["test", "--ckpt_path", "run/best.ckpt", "--trainer.accelerator=cpu", "--out"]
+    muntin(*test, "one")
+    finish(spawn(*test, "two", "--trainer.devices=2"))
+    one, two = (json.loads(Path(name, "metrics.json").read_text()) for name in ("one", "two"))
+    assert two["count"] == 21 and two == pytest.approx(one, abs=1e-4)
+
+
+def test_two_torchrun_nodes_share_a_cold_cache_and_one_new_folder(spawn, tiny, spied, samples, tmp_path):
+    """With one validation window, the second rank has none."""
+    samples.labelimg(tmp_path / "own", ["a", "b", "c"])
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    fit = [
+        "fit",
+        "-c",
+        "sgan_paper.yaml",
+        "-c",
+        "labelimg.yaml",
+        "--data.root=own",
+        *tiny,
+        spied,
+        "--trainer.num_nodes=2",
+    ]
+    torchrun = ["-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    nodes = [spawn(*fit, launcher=[*torchrun, f"--node-rank={i}"], MUNTIN_CACHE=str(tmp_path / "cold")) for i in (0, 1)]
+    for node in nodes:
+        finish(node)
+    check_ranks()
+    (folder,) = Path("runs").iterdir()
+    assert read_checkpoint(folder / "last.ckpt")["global_step"] == 6

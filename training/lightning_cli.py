@@ -21,7 +21,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from muntin.configs import find_config
 from muntin.datamodules.base import BaseDataModule
 from muntin.files.checkpoints import Checkpoint, read_checkpoint
-from muntin.files.errors import InputError, require
+from muntin.files.errors import InputError, MuntinError, require
 from muntin.lightning_modules.base import BaseTask
 from muntin.training.callbacks import LogPictures, RunCheckpoints, SafeCheckpointIO
 from muntin.training.csv_log import CSVLog
@@ -70,6 +70,10 @@ class MuntinCLI(LightningCLI):
             )
         except MisconfigurationException as error:
             raise InputError(str(error)) from None
+        except ValueError as error:  # The parser wraps whatever a constructor raises.
+            if isinstance(error.__cause__, MuntinError):
+                raise error.__cause__ from None
+            raise
 
     def _prepare(self, args: list[str]) -> list[str]:
         """Find the packaged configs, and put the checkpoint's own config first, so that all others beat it."""

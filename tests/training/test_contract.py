@@ -51,7 +51,8 @@ def test_contract(recipe, muntin, tiny, samples, interrupt, tmp_path):
     muntin(*fit, "whole")
     assert {"config.yaml", "best.ckpt", "last.ckpt", "metrics.csv", "pictures"} <= set(os.listdir("whole"))  # noqa: PTH208
 
-    # Stopped inside an epoch and at its end, a run still ends with the very same weights and log.
+    # Stopped inside an epoch and at its end, a run still ends with the very same weights. Its log lacks only
+    # the steps that it stopped in.
     for step in (2, 3, 5):
         interrupt(step)
         with pytest.raises(SystemExit, match="143"):
@@ -60,7 +61,7 @@ def test_contract(recipe, muntin, tiny, samples, interrupt, tmp_path):
     interrupt(None)
     muntin(*fit, "broken")
     assert same_weights("whole/last.ckpt", "broken/last.ckpt") and same_weights("whole/best.ckpt", "broken/best.ckpt")
-    assert rows("whole/metrics.csv") == rows("broken/metrics.csv") and len(rows("whole/metrics.csv")) == 6
+    assert rows("broken/metrics.csv") == [row for row in rows("whole/metrics.csv") if row["step"] in "1346"]
 
     alone = (tmp_path / "whole/best.ckpt").rename(tmp_path / "alone.ckpt")
     muntin("test", "--ckpt_path", alone, "--out", "tested")

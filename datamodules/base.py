@@ -60,10 +60,15 @@ class BaseDataModule(LightningDataModule):
 
     @property
     def place(self) -> tuple[int, int, torch.device]:
-        """This process's rank, the number of processes, and its device."""
+        """This process's rank, the number of processes, and where it makes batches: its CUDA device, or the CPU."""
         if self.trainer is None:
             return 0, 1, torch.device("cpu")
-        return self.trainer.global_rank, self.trainer.world_size, self.trainer.strategy.root_device
+        device = self.trainer.strategy.root_device
+        return (
+            self.trainer.global_rank,
+            self.trainer.world_size,
+            torch.device(device if device.type == "cuda" else "cpu"),
+        )
 
     def training_batches(self, steps: int, make: Callable[[int], Batch]) -> Batches:
         """An epoch whose batches depend only on the run's step, so a resumed run sees what an unbroken one would."""

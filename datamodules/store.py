@@ -108,7 +108,8 @@ class Store:
     @classmethod
     def cached(cls, name: str, state: str, code: Sequence[Any], make: Callable[[], Iterable[Cuts]]) -> "Store":
         """Open the store `name`, running `make` if `state` or the source files of `code` have changed."""
-        sources = [Path(inspect.getfile(part)).read_bytes() for part in (cls, cut, Structure, *code)]
+        parts: list[Any] = [cls, cut, Structure, *code]
+        sources = [Path(inspect.getfile(part)).read_bytes() for part in parts]
         return cls(cached_folder(f"windows/{name}", digest(state, sources), lambda folder: _write(folder, make())))
 
 

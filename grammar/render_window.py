@@ -146,7 +146,7 @@ def _glass(recess: Canvas, opening: Box, panes: list[Box], paint: Colour, rng: R
     glass.mottle(opening, rng, (5, 6), u(0, 0.3))
     cloth = hsv(u(0.05, 0.7), u(0, 0.12) if rng.random() < 0.85 else u(0.2, 0.6), u(0.3, 0.9))
     start = 0 if rng.random() < 0.7 else panes[-1][1]
-    drapes = {
+    drapes: dict[str, list[Box]] = {
         "none": [],
         "closed": [(0, start, w, h)],
         "parted": [(0, start, w * u(0.1, 0.48), h), (w * u(0.52, 0.9), start, w, h)],

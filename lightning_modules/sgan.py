@@ -145,7 +145,8 @@ class SGANTask(BaseTask):
             optimizers[1].optimizer.step()  # Stepped bare, so that `global_step` counts batches.
         else:
             optimizers.step()
-        if self.global_step % self.trainer.log_every_n_steps == 0:  # Reading a loss waits for the GPU.
+        # Reading a loss waits for the GPU, so only the steps that are written down do.
+        if self.global_step % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log_dict({f"train/{name}": value for name, value in losses.items()} | {"lr": lr})
 
     def on_validation_model_zero_grad(self) -> None:

@@ -54,7 +54,7 @@ class Backbone(nn.Module):
         self.load_state_dict(Backbone(self.name, self.side, self.stages, self.standardise, True).state_dict())
 
 
-def _create(name: str, side: int, stages: int | None, pretrained: bool) -> nn.Module:
+def _create(name: str, side: int, stages: int | None, pretrained: bool) -> Any:
     require(timm.is_model(name), f"--model.backbone: timm has no model named {name!r}")
     options: dict[str, Any] = {"num_classes": 0} if stages is None else {"features_only": True, "out_indices": [stages]}
     try:

@@ -44,7 +44,7 @@ class WindowNet(nn.Module):
     def look(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         """`classes` and `geometry` for an answer. The structure head averages a patch and its mirror image."""
         if isinstance(self.head, PaperHead):
-            return self(patches)[1:]  # type: ignore[no-any-return]
+            return self(patches)[1:]
         _, classes, geometry = self(torch.cat([patches, patches.flip(3)]))
         plain, mirrored = geometry.unflatten(0, (2, -1))
         x0, y0, x1, rest = mirrored.split([1, 1, 1, 4], 1)
@@ -110,4 +110,4 @@ class WindowReader(nn.Module):
         require(
             reader.network.classifies, f"{path}: a regressor alone; pass it as --regressor_path beside a classifier"
         )
-        return reader.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+        return reader.eval().to(memory_format=torch.channels_last)

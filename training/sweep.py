@@ -25,7 +25,7 @@ from muntin.training.sweep_file import SweepFile
 
 log = logging.getLogger(__name__)
 
-CLI = Path(__file__).parents[1] / "cli.py"
+CLI = str(Path(__file__).parents[1] / "cli.py")
 
 
 @dataclass
@@ -98,7 +98,7 @@ def _run(search: SweepFile, trials: list[Trial], count: int, slots: list[dict[st
         while True:
             while len(running) < len(slots) and (trial := next_trial()):
                 slot = min(set(range(len(slots))) - set(running))
-                command = [sys.executable, CLI, *search.arguments(trial.parameters), "--out", folder / trial.name]
+                command = [sys.executable, CLI, *search.arguments(trial.parameters), f"--out={folder / trial.name}"]
                 log.info("%s of %d: %s", trial.name, count, json.dumps(trial.parameters))
                 with (folder / f"{trial.name}.log").open("ab") as output:
                     running[slot] = trial, subprocess.Popen(command, stdout=output, stderr=output, env=slots[slot])

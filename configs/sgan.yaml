@@ -6,8 +6,19 @@ model:
   class_path: muntin.lightning_modules.sgan.SGANTask
   init_args:
     backbone: resnet18.tv_in1k
-    stages: 3
+    stages: 3 # Keeps a 4×4 map, which still tells where a bar is.
+    head: structure
+    consistency_weight: 0.5
+    adversarial_weight: 0.05
+    discriminator: layer
+    generator_width: 128
+    fakes: 4
+    lr: 0.001
 data:
   class_path: muntin.datamodules.windows.WindowDataModule
   init_args:
-    batch_size: 32
+    batch_size: 44
+    unlabelled_batch_size: 20
+    rendered_share: 0.6
+    epoch_passes: 5
+    epoch_steps: [85, 280] # The run's length follows the number of labelled photographs, within these.

@@ -9,6 +9,7 @@ model:
     stages: null
     head: paper
     regression_weight: 0.002 # The paper's 2e-5 multiplies the sum over a batch of 100.
+    consistency_weight: 0.0
     adversarial_weight: 1.0
     discriminator: logsumexp
     generator_width: 1024

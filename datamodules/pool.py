@@ -25,15 +25,18 @@ class Part:
 class Pool:
     """Windows in an endless, seeded order that shows each once before any repeats.
 
+    The order keeps `run` neighbours in the store together, which are mostly windows of one façade.
     On a GPU the tiles are kept in its memory if they fit in a third of what is free.
     """
 
-    def __init__(self, parts: Sequence[Part], seed: Sequence[int], device: torch.device) -> None:
-        self.parts, self.seed, self.device = parts, seed, device
+    def __init__(self, parts: Sequence[Part], seed: Sequence[int], device: torch.device, run: int = 1) -> None:
+        self.parts, self.seed, self.device, self.run = parts, seed, device, run
         self.starts = np.cumsum([0, *map(len, parts)])
         self.size = int(self.starts[-1])
-        labels = np.concatenate([part.store.table["labels"][part.indices] for part in parts])
-        self.labels = torch.from_numpy(labels).to(device)
+        self.labels, self.facades = (
+            torch.from_numpy(np.concatenate([part.store.table[column][part.indices] for part in parts])).to(device)
+            for column in ("labels", "facade")
+        )
         self.lap, self.order = -1, np.zeros(0, np.int64)
         self.resident: Tensor | None = None
         tiles = parts[0].store.tiles
@@ -42,16 +45,22 @@ class Pool:
             for start in range(0, self.size, 4096):
                 self.resident[start : start + 4096] = self._read(np.arange(start, min(start + 4096, self.size)))
 
-    def take(self, start: int, count: int) -> tuple[Tensor, Tensor]:
-        """The tiles and labels at `count` places of the order from `start`, on the device."""
+    def take(self, start: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The tiles, labels and façades at `count` places of the order from `start`, on the device."""
         laps, places = np.divmod(np.arange(start, start + count), self.size)
         for lap in range(laps[0], laps[-1] + 1):
             if lap != self.lap:
-                self.lap, self.order = lap, np.random.default_rng([*self.seed, lap]).permutation(self.size)
+                self.lap, self.order = lap, self._shuffle(lap)
             places[laps == lap] = self.order[places[laps == lap]]
         on_device = self._send(torch.from_numpy(places))
         tiles = self._send(self._read(places)) if self.resident is None else self.resident[on_device]
-        return tiles, self.labels[on_device]
+        return tiles, self.labels[on_device], self.facades[on_device]
+
+    def _shuffle(self, lap: int) -> np.ndarray:
+        rng = np.random.default_rng([*self.seed, lap])
+        order = (rng.permutation(np.arange(0, self.size, self.run))[:, None] + np.arange(self.run)).ravel()
+        shifted: np.ndarray = (order[order < self.size] + rng.integers(self.run)) % self.size
+        return shifted
 
     def _read(self, places: np.ndarray) -> Tensor:
         tiles = np.empty((len(places), *self.parts[0].store.tiles.shape[1:]), np.uint8)

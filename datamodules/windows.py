@@ -20,19 +20,22 @@ from muntin.files.errors import InputError, require
 
 SOURCES = {"cmp": "CMPDataModule", "lsaa": "LSAADataModule", "labelimg": "LabelImgDataModule"}
 RENDERED = "rendered windows"
+NEIGHBOURS = 5
+"""Unlabelled windows are drawn in runs of this many, so that those of one façade can be compared."""
 
 
 class WindowDataModule(BaseDataModule):
     """Window patches. By itself it gives rendered ones; a subclass adds a source of photographs.
 
     A batch holds `image` (n, 3, 64, 64; 0 to 1), `params` (n, 6) and the labels `label`, `rows`, `cols`, `top_cols`,
-    `arch` and `transom` (n; NaN where unknown). A training batch may also hold `unlabelled` patches.
+    `arch` and `transom` (n; NaN where unknown). With unlabelled photographs, a training batch also holds
+    `unlabelled` patches, a second view of them with their own colours as `plain`, and each one's `facade`.
 
     Args:
         root: The source's folder.
         unlabelled: Other sources to take unlabelled windows from: `cmp`, `cmp:DIR`, `lsaa:DIR` or `labelimg:DIR`.
         batch_size: Labelled windows in each device's batch.
-        unlabelled_batch_size: Unlabelled windows in each device's batch. With no photographs, they are rendered.
+        unlabelled_batch_size: Unlabelled windows in each device's batch, if there are photographs.
         rendered_share: The share of the labelled batch that is rendered. With no labelled photographs, all of it is.
         rendered_count: How many windows are rendered for training.
         augment: Mirror, slant and recolour the patches. The random margin around the box is always on.
@@ -49,13 +52,13 @@ class WindowDataModule(BaseDataModule):
         self,
         root: str | None = None,
         unlabelled: list[str] | None = None,
-        batch_size: int = 32,
-        unlabelled_batch_size: int = 8,
-        rendered_share: float = 0.5,
+        batch_size: int = 44,
+        unlabelled_batch_size: int = 20,
+        rendered_share: float = 0.6,
         rendered_count: int = 20_000,
         augment: bool = True,
-        epoch_passes: float = 10.0,
-        epoch_steps: tuple[int, int] = (100, 1000),
+        epoch_passes: float = 5.0,
+        epoch_steps: tuple[int, int] = (85, 280),
     ) -> None:
         super().__init__()
         require(
@@ -113,7 +116,7 @@ class WindowDataModule(BaseDataModule):
             self._load_test(store, sides)
             return
         held = self._part(store, store.labelled & (sides == VAL)) if store else None
-        self._score("val", held or self._render("val", min(self.rendered_count, 500)))
+        self._score("val", held or self._render("val", min(self.rendered_count, 300)))
         if stage == "fit":
             self._load_training(store, sides)
 
@@ -137,9 +140,9 @@ class WindowDataModule(BaseDataModule):
         if self.rendered_in_batch == self.batch_size:
             self.photographs = []
         if self.unlabelled_batch_size:
-            self.unlabelled = [part for part in unlabelled if part] or self.rendered
+            self.unlabelled = [part for part in unlabelled if part]
         described = [_describe(part) for part in (*self.photographs, *self.rendered)]
-        described += [_describe(part, "unlabelled") for part in self.unlabelled if part.source != RENDERED]
+        described += [_describe(part, "unlabelled") for part in self.unlabelled]
         self.described["train"] = "; ".join(described)
 
     def _load_test(self, store: Store | None, sides: np.ndarray) -> None:
@@ -181,20 +184,23 @@ class WindowDataModule(BaseDataModule):
         rank, world, device = self.place
         generator, seed = torch.Generator(device), self.seed
         photographs = self.batch_size - self.rendered_in_batch
-        counts = (photographs, self.rendered_in_batch, self.unlabelled_batch_size)
-        wanted = enumerate(zip((self.photographs, self.rendered, self.unlabelled), counts, strict=True))
-        pools = [(Pool(parts, (seed, i), device), count) for i, (parts, count) in wanted if count]
+        draws = [(self.photographs, photographs, 1), (self.rendered, self.rendered_in_batch, 1)]
+        draws.append((self.unlabelled, self.unlabelled_batch_size, NEIGHBOURS))
+        pools = [(Pool(parts, (seed, i), device, run), count) for i, (parts, count, run) in enumerate(draws) if parts]
 
         def make(step: int) -> Batch:
             generator.manual_seed(hash((seed, rank, step)))
             taken = [pool.take((step * world + rank) * count, count) for pool, count in pools]
-            tiles, labels = (torch.cat(column) for column in zip(*taken, strict=True))
+            tiles, labels, facades = (torch.cat(column) for column in zip(*taken, strict=True))
             pictures, boxes = random_patches(tiles, generator, self.augment)
             if self.augment:
                 pictures = recolour(pictures, generator)
             n = self.batch_size
             batch = _batch(pictures[:n], boxes[:n], labels[:n])
-            return batch | {"unlabelled": pictures[n:]} if self.unlabelled_batch_size else batch
+            if self.unlabelled:
+                plain = random_patches(tiles[n:], generator, False)[0] if self.augment else pictures[n:]
+                batch |= {"unlabelled": pictures[n:], "plain": plain, "facade": facades[n:]}
+            return batch
 
         steps = math.ceil(self.epoch_passes * sum(map(len, self.photographs)) / max(photographs, 1))
         return self.training_batches(min(max(steps, self.epoch_steps[0]), self.epoch_steps[1]), make)

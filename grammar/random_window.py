@@ -27,8 +27,8 @@ def random_window(rng: Random) -> Window:
         heights = [top, 1 - top]
     elif rows > 2:
         heights[0] *= rng.uniform(0.85, 1.2) if rows == 3 or rng.random() < 0.6 else rng.uniform(1.1, 1.6)
-        if rows == 3 and rng.random() < 0.2:
-            heights[1] *= rng.uniform(0.6, 1.7)
+        if rows == 3 and rng.random() < 0.3:
+            heights[rng.choice((1, 2))] *= rng.uniform(0.6, 2.2)
 
     widths = [1.0] * cols
     if cols == 3 and rng.random() < 0.35:
@@ -52,7 +52,10 @@ def random_window(rng: Random) -> Window:
         row_bars = [transom if i == thick else thin for i in range(rows - 1)]
 
     top_widths = widths if top_cols == cols else [1.0] * top_cols
-    layout = grid([top_widths] + [widths] * (rows - 1), heights, row_bars, col_bars, ring)
+    panes = [top_widths] + [widths] * (rows - 1)
+    if rows == 3 and cols > 2 and top_cols == cols and rng.random() < 0.25:  # A many-paned sash over a plain one.
+        panes[2], heights[2], row_bars = [1.0], heights[0] + heights[1], [thin, transom]
+    layout = grid(panes, heights, row_bars, col_bars, ring)
     frame = Frame(width=min(rng.uniform(0.025, 0.11), cell * 0.35), depth=rng.uniform(0.03, 0.26), layout=layout)
     arch = 0.0
     if rng.random() < 0.14:

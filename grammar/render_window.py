@@ -144,6 +144,10 @@ def _glass(recess: Canvas, opening: Box, panes: list[Box], paint: Colour, rng: R
     u, w, h = rng.uniform, opening[2], opening[3]
     glass = Canvas(recess.side, recess.view, hsv(rng.random(), u(0, 0.25), u(0.03, 0.28)))
     glass.mottle(opening, rng, (5, 6), u(0, 0.3))
+    if rng.random() < 0.06:  # Lamps in the room.
+        for _ in range(rng.randint(1, 3)):
+            x, y = u(0, w), u(0, h * 0.6)
+            glass.line([(x, y), (x + u(0, 0.8) ** 2, y + u(-0.05, 0.05))], hsv(0.12, u(0, 0.6), 1), rng.randint(2, 6))
     cloth = hsv(u(0.05, 0.7), u(0, 0.12) if rng.random() < 0.85 else u(0.2, 0.6), u(0.3, 0.9))
     start = 0 if rng.random() < 0.7 else panes[-1][1]
     drapes: dict[str, list[Box]] = {

@@ -16,6 +16,7 @@ from muntin.grammar.sketch import sketch
 from muntin.lightning_modules.base import BaseTask, Evaluation, Tensors
 from muntin.lightning_modules.window_scores import score_windows
 from muntin.networks.calibration import fit_temperature
+from muntin.networks.consistency import agreed_answers, consistency_loss
 from muntin.networks.cuda_graph import GraphedGradients
 from muntin.networks.gan import LATENT, Generator, discriminator_loss, feature_matching_loss, statistics_kept
 from muntin.networks.window_net import Head, Learns, WindowNet, WindowReader
@@ -33,6 +34,7 @@ class SGANTask(BaseTask):
         learns: Stage 1 learns `both`; stage 2, the `classifier` or the `regressor` alone.
         init_from: A checkpoint to start from, as stage 2 does.
         regression_weight: The weight of the MAE of one window in the loss.
+        consistency_weight: The weight of agreement between views, and alike windows, of unlabelled photographs.
         adversarial_weight: The weight of the real and fake terms. At 0 there is no GAN.
         discriminator: `logsumexp` of the class logits, with no weights, or a linear `layer`, as a regressor always has.
         generator_width: Channels of the generator's 4×4 map.
@@ -55,6 +57,7 @@ class SGANTask(BaseTask):
         learns: Learns = "both",
         init_from: str | None = None,
         regression_weight: float = 0.1,
+        consistency_weight: float = 0.5,
         adversarial_weight: float = 0.05,
         discriminator: Literal["logsumexp", "layer"] = "layer",
         generator_width: int = 128,
@@ -66,7 +69,10 @@ class SGANTask(BaseTask):
     ) -> None:
         super().__init__()
         require(lr > 0, "--model.lr must be above 0")
-        require(min(regression_weight, adversarial_weight, weight_decay) >= 0, "the --model weights cannot be negative")
+        require(
+            min(regression_weight, consistency_weight, adversarial_weight, weight_decay) >= 0,
+            "the --model weights cannot be negative",
+        )
         require(generator_width >= 8 and fakes >= 2, "--model.generator_width must be 8 or more, and fakes 2 or more")
         self.save_hyperparameters(logger=False)
         self.hparams["init_from"] = init_from and str(init_from)
@@ -121,11 +127,11 @@ class SGANTask(BaseTask):
         self._steps = self.trainer.estimated_stepping_batches
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
+        done, lr = (self.global_step + 0.5) / self._steps, self.settings.lr
+        batch = batch | {"done": torch.full((), done, device=self.device)}
         if self.generator:
-            require("unlabelled" in batch, "the GAN needs --data.unlabelled_batch_size above 0")
             self._noise.manual_seed(hash((self._seed, self.global_rank, self.global_step, 1)))
-            noise = torch.randn(self.settings.fakes, LATENT, generator=self._noise, device=self.device)
-            batch = batch | {"noise": noise}
+            batch["noise"] = torch.randn(self.settings.fakes, LATENT, generator=self._noise, device=self.device)
         if self.settings.cuda_graph and self.device.type == "cuda" and self.trainer.world_size == 1:
             self._graph = self._graph or GraphedGradients(self.compute_gradients, self, batch)
             losses = self._graph(batch)
@@ -133,7 +139,6 @@ class SGANTask(BaseTask):
             self.zero_grad()
             losses = self.compute_gradients(batch)
 
-        done, lr = (self.global_step + 0.5) / self._steps, self.settings.lr
         if self.settings.schedule == "cosine":
             lr *= min(done / 0.05, 1) * (1 + math.cos(math.pi * done)) / 2
         for optimizer in self.trainer.optimizers:
@@ -165,8 +170,12 @@ class SGANTask(BaseTask):
     def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:
         """The named losses, and a sum whose gradient is the right one for every weight."""
         network, settings, n = self.network, self.settings, len(batch["image"])
-        real = torch.cat([batch["image"], batch["unlabelled"]]) if self.generator else batch["image"]
-        features, classes, geometry = network(real)
+        agrees = "unlabelled" in batch and settings.consistency_weight and network.classifies
+        answers = self.agreed_answers(batch) if agrees else None
+        both = "unlabelled" in batch and (agrees or self.generator)
+        features, classes, geometry = network(
+            torch.cat([batch["image"], batch["unlabelled"]]) if both else batch["image"]
+        )
         losses: Tensors = {}
         total: Any = 0
         if network.classifies:
@@ -175,18 +184,32 @@ class SGANTask(BaseTask):
         if network.regresses:
             losses["geometry"] = network.head.geometry_loss(geometry[:n], batch)
             total += settings.regression_weight * losses["geometry"]
+        if answers is not None:
+            losses["consistency"] = consistency_loss(network.head.type_logits(classes[n:]), answers)
+            total += settings.consistency_weight * (batch["done"] / 0.3).clamp(max=1) * losses["consistency"]
         if self.generator:
+            real = slice(n if both else 0, None)  # With no photographs, the labelled windows stand in.
             fakes = self.generator(batch["noise"])
             shown = fakes.detach().requires_grad_()
             with statistics_kept(network):
                 fake_features, fake_classes, _ = network(shown)
             losses["discriminator"] = discriminator_loss(
-                self.realness(features[n:], classes[n:]), self.realness(fake_features, fake_classes)
+                self.realness(features[real], classes[real]), self.realness(fake_features, fake_classes)
             )
-            losses["generator"] = feature_matching_loss(features[n:], fake_features)
+            losses["generator"] = feature_matching_loss(features[real], fake_features)
             (toward_real,) = torch.autograd.grad(losses["generator"], shown, retain_graph=True)
             total += settings.adversarial_weight * losses["discriminator"] + (fakes * toward_real).sum()
         return losses, total
+
+    def agreed_answers(self, batch: Tensors) -> Tensor:
+        """What the network now says of the unlabelled windows' plain views."""
+        training = self.network.training
+        # The cache would hand the training pass weights that were cast without a gradient.
+        autocast = torch.is_autocast_enabled(self.device.type)
+        with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, autocast, cache_enabled=False):
+            features, classes, _ = self.network.eval()(batch["plain"])
+        self.network.train(training)
+        return agreed_answers(self.network.head.type_logits(classes).softmax(1), features, batch["facade"])
 
     def realness(self, features: Tensor, classes: Tensor) -> Tensor:
         """The discriminator's logit. With no layer, D = Z / (Z + 1) for Z the sum of the exponentials of the logits."""

@@ -81,7 +81,7 @@ class StructureHead(nn.Module):
         self.register_buffer("taught", torch.zeros(2))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        flat = features.transpose(1, 2).flatten(1)
+        flat = features.transpose(1, 2).flatten(1) * 0.3  # Thousands of inputs need smaller steps than the backbone.
         return self.classifier(flat), self.regressor(flat) + self.typical
 
     def type_logits(self, classes: Tensor) -> Tensor:

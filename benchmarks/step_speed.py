@@ -13,15 +13,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from random import Random
 from typing import Any
 
-import numpy as np
 import torch
 from lightning import Callback
 from PIL import Image
 from plain_loop import Patches, plain_steps
 
-from muntin.datamodules.windows import WindowDataModule
+from muntin.grammar.random_window import random_window
+from muntin.grammar.render_window import render_window
 from muntin.training.commands import fit
 
 WINDOWS = 900
@@ -44,26 +45,36 @@ class Stopwatch(Callback):
             sys.exit()
 
 
-def time_plain(options: argparse.Namespace, folder: Path, workers: int) -> None:
-    data = WindowDataModule(rendered_count=WINDOWS)
-    data.load("test")
-    batch = data.examples("test", np.arange(WINDOWS))
-    files = [folder / f"{i}.jpg" for i in range(WINDOWS)]
-    for path, picture in zip(files, batch["image"], strict=True):
-        Image.fromarray((picture * 255).byte().permute(1, 2, 0).numpy()).save(path, quality=90)
-    watch = Stopwatch(options.warm_up, options.steps)
-    patches = Patches(files, batch["label"].tolist(), batch["params"])
-    for _ in plain_steps(patches, options.backbone, options.device, workers):
-        watch.on_train_batch_end()
+def write_windows(folder: Path) -> Patches:
+    """The same JPEGs for both sides, with label files for Muntin."""
+    files, structures = [folder / f"{i}.jpg" for i in range(WINDOWS)], []
+    box = "<bndbox><xmin>16</xmin><ymin>16</ymin><xmax>80</xmax><ymax>80</ymax></bndbox>"
+    for i, path in enumerate(files):
+        rng = Random(i)
+        pixels, seen = render_window(random_window(rng), rng)
+        Image.fromarray(pixels).save(path, quality=90)
+        label = f"<annotation><object><name>{seen.rows}x{seen.cols}</name>{box}</object></annotation>"
+        path.with_suffix(".xml").write_text(label)
+        structures.append(seen)
+    parameters = torch.tensor([seen.parameters((10.7, 10.7, 53.3, 53.3)) for seen in structures])
+    return Patches(files, [seen.type for seen in structures], parameters)
 
 
-def time_muntin(options: argparse.Namespace, folder: Path) -> None:
-    fit(
-        *("--config", "sgan_paper.yaml", "--out", str(folder), f"--trainer.accelerator={options.device}"),
-        *(f"--model.backbone={options.backbone}", "--model.pretrained=false", f"--data.rendered_count={WINDOWS}"),
-        *("--data.epoch_steps=[100000,100000]", "--trainer.callbacks+=__main__.Stopwatch"),
-        *(f"--trainer.callbacks.warm_up={options.warm_up}", f"--trainer.callbacks.steps={options.steps}"),
-    )
+def time_side(options: argparse.Namespace, folder: Path) -> None:
+    patches = write_windows(folder)
+    if options.side == "muntin":
+        os.environ["MUNTIN_CACHE"] = str(folder / ".cache")
+        fit(
+            *("-c", "sgan_paper.yaml", "-c", "labelimg.yaml", f"--data.root={folder}", f"--out={folder / '.run'}"),
+            *(f"--trainer.accelerator={options.device}", f"--model.backbone={options.backbone}"),
+            *("--model.pretrained=false", "--data.epoch_steps=[100000,100000]"),
+            "--trainer.callbacks+=__main__.Stopwatch",
+            *(f"--trainer.callbacks.warm_up={options.warm_up}", f"--trainer.callbacks.steps={options.steps}"),
+        )
+    else:
+        watch = Stopwatch(options.warm_up, options.steps)
+        for _ in plain_steps(patches, options.backbone, options.device, 0 if options.side == "plain" else 4):
+            watch.on_train_batch_end()
 
 
 def main() -> None:
@@ -78,10 +89,7 @@ def main() -> None:
     options.warm_up, options.steps = (20, options.steps or 100) if on_gpu else (4, options.steps or 4)
     if options.side:
         with tempfile.TemporaryDirectory() as folder:
-            if options.side == "muntin":
-                time_muntin(options, Path(folder))
-            else:
-                time_plain(options, Path(folder), 0 if options.side == "plain" else 4)
+            time_side(options, Path(folder))
         return
 
     seconds: dict[str, list[float]] = {

@@ -54,10 +54,11 @@ class BaseTask(LightningModule):
         if stage == "fit" and not (self._has_weights or self.trainer.ckpt_path):
             self.start()
 
-    def restore(self, checkpoint: Checkpoint, path: Path) -> None:
-        """Take a checkpoint's weights, and its record of the data behind them."""
+    def restore(self, checkpoint: Checkpoint, path: Path) -> int:
+        """Take a checkpoint's weights and its record of the data behind them, and return its step."""
         load_weights(self, checkpoint, path)
         self.on_load_checkpoint(checkpoint)
+        return int(checkpoint["global_step"])
 
     def inherit(self, checkpoint: Checkpoint) -> str:
         """Count another checkpoint's pictures as seen, and return what it was trained on."""
@@ -123,6 +124,7 @@ class BaseTask(LightningModule):
             "network": self.describe(),
             "model": _section(self),
             "data": _section(data),
+            "trainer": {"max_epochs": self.trainer.max_epochs, "max_steps": self.trainer.max_steps},
             "trained_on": self.trained_on,
             "data_line": data.described["train"],
             "started_from": self.started_from,

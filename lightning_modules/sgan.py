@@ -99,10 +99,10 @@ class SGANTask(BaseTask):
             self.network.backbone.load_imagenet()
         super().start()
 
-    def restore(self, checkpoint: Checkpoint, path: Path) -> None:
-        super().restore(checkpoint, path)
-        learnt = checkpoint["muntin"]["network"]["learns"]
+    def restore(self, checkpoint: Checkpoint, path: Path) -> int:
+        learnt = checkpoint["muntin"]["network"].get("learns")
         require(learnt == self.settings.learns, f"{path}: it learnt {learnt}; start stage 2 with --model.init_from")
+        return super().restore(checkpoint, path)
 
     def use_regressor(self, path: Path) -> None:
         self.trained_on += f"; the regressor, on {self.inherit(self._reader[0].add_regressor(path))}"
@@ -125,6 +125,7 @@ class SGANTask(BaseTask):
         )
         self._noise, self._graph = torch.Generator(self.device), None
         self._steps = self.trainer.estimated_stepping_batches
+        require(0 < self._steps < math.inf, "the schedule needs an end: set --trainer.max_epochs or max_steps")
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
         done, lr = (self.global_step + 0.5) / self._steps, self.settings.lr

@@ -58,9 +58,11 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def tiny():
-    """Options that shrink any window recipe to six quick steps of a small real network."""
+def tiny(samples, tmp_path_factory):
+    """Options that shrink any window recipe to six quick steps of a small real network, with unlabelled photographs."""
+    photographs = samples.labelimg(tmp_path_factory.mktemp("photographs"), ["a"], seed=500)
     return [
+        f"--data.unlabelled+=labelimg:{photographs}",
         *("--model.backbone=resnet10t", "--model.stages=2", "--model.pretrained=false"),
         *("--model.generator_width=16", "--model.fakes=2"),
         *("--data.rendered_count=21", "--data.batch_size=4", "--data.unlabelled_batch_size=2"),

@@ -3,6 +3,7 @@
 import logging
 import math
 import signal
+import threading
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -55,7 +56,7 @@ class RunCheckpoints(Checkpoint):
         )
         self.best = trainer.strategy.broadcast(self.best)
         # Lightning's own handler talks to the other ranks, which may be waiting in backward.
-        if signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:  # It sets none outside the main thread.
+        if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, self._remember)
 

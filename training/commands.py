@@ -10,11 +10,12 @@ from typing import Any
 import yaml
 from lightning import Trainer
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from muntin.files.atomic import write_text
 from muntin.files.cache import cache_root
 from muntin.files.checkpoints import read_checkpoint
-from muntin.files.errors import require
+from muntin.files.errors import InputError, require
 from muntin.training.kinds import kind_of
 from muntin.training.lightning_cli import MuntinCLI
 from muntin.training.run import HEADER, holding, resume_point
@@ -32,22 +33,18 @@ def fit(*args: str) -> Path:
     trainer, task, data, folder = cli.trainer, cli.model, cli.datamodule, cli.folder
     say = log.info if trainer.is_global_zero else log.debug
     resume = resume_point(folder, cli.config_text)
-    if cli.checkpoint:
-        given = Path(cli.config.ckpt_path)
-        own = given.resolve().parent == folder.resolve()
-        require(own or not resume, f"{folder}: already holds a run; drop --ckpt_path to resume it, or change --out")
-        resume = given
+    # A requeued job repeats its --ckpt_path, and by then its own folder is further on.
+    if cli.checkpoint and (not resume or Path(cli.config.ckpt_path).resolve().parent == folder.resolve()):
+        resume = Path(cli.config.ckpt_path)
     # Before any other process starts, so that bad input is reported once and leaves no folder.
     data.load("fit")
+    cli.checkpoint, first_step = None, 0
     if resume:
-        checkpoint = cli.checkpoint or read_checkpoint(resume)
-        task.restore(checkpoint, resume)
-        cli.csv_log.keep_until(checkpoint["global_step"])
-        say("Resuming %s from step %d", resume, checkpoint["global_step"])
-        del checkpoint
+        first_step = task.restore(read_checkpoint(resume), resume)
+        cli.csv_log.keep_until(first_step)
+        say("Resuming %s from step %d", resume, first_step)
     else:
         task.start()
-    cli.checkpoint = None
 
     with ExitStack() as stack:
         if trainer.is_global_zero:
@@ -59,7 +56,12 @@ def fit(*args: str) -> Path:
         say("Training on %s\nValidating on %s", data.described["train"], data.described["val"])
         devices = f"{trainer.world_size} × {trainer.strategy.root_device.type}, {trainer.precision}"
         say("Global batch size %d (%s). Run folder: %s", data.items_a_step * trainer.world_size, devices, folder)
-        trainer.fit(task, datamodule=data, ckpt_path=resume)
+        try:
+            trainer.fit(task, datamodule=data, ckpt_path=resume)
+        except MisconfigurationException as error:
+            raise InputError(str(error)) from None
+        if trainer.global_step == first_step:
+            say("Nothing is left to train. For a longer run, raise --trainer.max_epochs with another --out")
         if trainer.is_global_zero:
             if best := cli.checkpoints.best:
                 about = {"trained_on": task.trained_on, "scored_on": data.described["val"]}

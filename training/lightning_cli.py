@@ -68,8 +68,6 @@ class MuntinCLI(LightningCLI):
                 run=False,
                 auto_configure_optimizers=False,
             )
-        except MisconfigurationException as error:
-            raise InputError(str(error)) from None
         except ValueError as error:  # The parser wraps whatever a constructor raises.
             if isinstance(error.__cause__, MuntinError):
                 raise error.__cause__ from None
@@ -87,7 +85,8 @@ class MuntinCLI(LightningCLI):
                 self.name = Path(value).stem if self.name == "fit" else self.name
             elif option == "--ckpt_path":
                 self.checkpoint = read_checkpoint(value)
-                first = ["--config", json.dumps({key: self.checkpoint["muntin"][key] for key in ("model", "data")})]
+                record = self.checkpoint["muntin"]
+                first = ["--config", json.dumps({key: record[key] for key in ("model", "data", "trainer")})]
         if not any(re.fullmatch(r"-h|--(\S+\.)?help(=.*)?", arg) for arg in args):
             require(first or self.command in ("fit", "fetch"), f"{self.command} needs --ckpt_path RUN/best.ckpt")
             named = first or any(arg in ("-c", "--config") or arg.startswith("--model") for arg in args)
@@ -146,7 +145,7 @@ class MuntinCLI(LightningCLI):
             settings["strategy"] = "ddp_find_unused_parameters_true"
         try:
             trainer = super().instantiate_trainer(**settings | kwargs)
-        except ValueError as error:
+        except (ValueError, MisconfigurationException) as error:
             raise InputError(str(error)) from None
         trainer.strategy.checkpoint_io = SafeCheckpointIO()
         return trainer

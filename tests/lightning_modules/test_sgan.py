@@ -14,15 +14,22 @@ from muntin.lightning_modules.window_scores import score_windows
 from muntin.networks.window_net import WindowReader
 
 SMALL = {"backbone": "resnet10t", "stages": 2, "pretrained": False, "generator_width": 16}
-PAPER = {"head": "paper", "discriminator": "logsumexp", "adversarial_weight": 1.0, "regression_weight": 2e-3}
+PAPER = {
+    "head": "paper",
+    "consistency_weight": 0,
+    "discriminator": "logsumexp",
+    "adversarial_weight": 1.0,
+    "regression_weight": 2e-3,
+}
 
 
 @pytest.fixture
-def batch():
+def batch(samples, tmp_path):
     torch.manual_seed(0)
-    data = WindowDataModule(rendered_count=21, batch_size=4, unlabelled_batch_size=3)
+    photographs = [f"labelimg:{samples.labelimg(tmp_path, ['a'])}"]
+    data = WindowDataModule(unlabelled=photographs, rendered_count=21, batch_size=4, unlabelled_batch_size=3)
     data.load("fit")
-    return next(iter(data.train_dataloader())) | {"noise": torch.randn(4, 100)}
+    return next(iter(data.train_dataloader())) | {"noise": torch.randn(4, 100), "done": torch.tensor(0.5)}
 
 
 def test_one_backward_gives_the_gradients_of_the_papers_two_updates(batch):
@@ -52,6 +59,15 @@ def test_generated_patches_do_not_move_batch_norm(batch):
     task.losses(batch)
     other.losses(batch | {"noise": batch["noise"] + 1})
     assert all(map(torch.equal, task.network.buffers(), other.network.buffers()))
+
+
+def test_every_weight_learns_under_bf16(batch):
+    task = SGANTask(**SMALL)
+    with torch.autocast("cpu", torch.bfloat16):
+        losses, total = task.losses(batch)
+    total.backward()
+    assert set(losses) == {"classes", "geometry", "consistency", "discriminator", "generator"}
+    assert [name for name, weight in task.named_parameters() if weight.grad is None] == []
 
 
 @pytest.mark.parametrize(("backbone", "channels"), [("vgg19_bn", 512), ("resnet34", 512), ("efficientnet_b0", 1280)])

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from muntin.networks.calibration import fit_temperature
+from muntin.networks.consistency import agreed_answers, consistency_loss
 from muntin.networks.gan import Generator, discriminator_loss, feature_matching_loss
 from muntin.networks.window_heads import MAX_COUNT, PaperHead, StructureHead, parameter_error
 
@@ -21,6 +22,18 @@ def test_the_weightless_discriminator():
 def test_feature_matching():
     # The means are (2, 3) and (0, 4).
     assert feature_matching_loss(torch.tensor([[1.0, 2], [3, 4]]), torch.tensor([[0.0, 4]])) == (4 + 1) / 2
+
+
+def test_consistency_teaches_only_what_is_sure():
+    # The first window surely has one row, and its columns are in doubt. The second is wholly in doubt.
+    answers = torch.tensor([[0.5, 0.5] + [0] * 7, [1 / 9] * 9])
+    assert consistency_loss(torch.zeros(2, 9), answers) == pytest.approx(math.log(3) / 2)
+
+
+def test_only_alike_windows_of_one_facade_share_their_answers():
+    features, facades = torch.tensor([[1.0, 0], [1, 0], [1, 0], [-3, 0]]), torch.tensor([7, 7, 8, 7])
+    expected = torch.tensor([[0.5, 0.5, 0, 0], [0.5, 0.5, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    assert torch.allclose(agreed_answers(torch.eye(4), features, facades), expected, atol=1e-4)
 
 
 def test_mae_sums_a_window_and_averages_windows():

@@ -70,6 +70,22 @@ def test_a_folder_belongs_to_one_config_and_one_process(muntin, refused, tiny, t
     assert (trained / "last.ckpt").read_bytes() == before
 
 
+def test_a_finished_run_goes_on_in_a_new_folder(muntin, trained, capsys):
+    longer = ["fit", "--ckpt_path", trained / "last.ckpt", "--trainer.max_epochs=3", "--out", "longer"]
+    muntin(*longer)
+    assert read_checkpoint("longer/best.ckpt")["global_step"] == 9
+    muntin(*longer)
+    assert "longer/last.ckpt from step 9" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [("gradient_clip_val=1", "clipping"), ("max_epochs=-1", "needs an end"), ("precision=64", "bf16-mixed")],
+)
+def test_a_trainer_option_that_cannot_work_is_refused(refused, tiny, option, cause):
+    assert cause in refused("fit", "-c", "sgan.yaml", *tiny, f"--trainer.{option}")
+
+
 def test_a_diverged_run_stops_and_keeps_its_best(refused, tiny, monkeypatch):
     def spoil(self, trainer, task, batch, index):
         if trainer.global_step == 4:

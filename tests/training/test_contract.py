@@ -67,7 +67,7 @@ def test_contract(recipe, muntin, tiny, samples, interrupt, tmp_path):
     muntin("test", "--ckpt_path", alone, "--out", "tested")
     metrics = json.loads(Path("tested/metrics.json").read_text())
     assert 0 <= metrics["top1"] <= metrics["top2"] <= metrics["top3"] <= 1 and metrics["mae"] > 0
-    assert metrics["trained_on"] == metrics["scored_on"] == "21 rendered windows" and "macro_accuracy" in metrics
+    assert metrics["trained_on"].startswith("21 rendered windows") and metrics["scored_on"] == "21 rendered windows"
     assert Path("tested/report.html").read_text().count("data:image/jpeg") == 3 * 21
 
     picture = samples.picture(0)

@@ -1,0 +1,27 @@
+import re
+from pathlib import Path
+
+from muntin.grammar.structure import Structure
+from muntin.grammar.window import Window
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)[1]
+
+
+def test_the_grammar_examples(checkout):
+    page = checkout / "docs" / "formats.md"
+    assert Window.model_validate_json(block(page, "json")).structure() == Structure(2, 2, 0.3, 1, False)
+    exec(block(page, "python"), {})
+    assert Path("window.png").is_file()
+
+
+def test_the_example_source_trains(checkout, samples, muntin, tiny, monkeypatch, tmp_path, capsys):
+    Path("my_source.py").write_text(block(checkout / "docs" / "architecture.md", "python"))
+    Path("my_source.yaml").write_text("data: {class_path: my_source.FolderDataModule}")
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("cut/2x3").mkdir(parents=True)
+    for i in range(3):
+        samples.picture(i).save(f"cut/2x3/{i}.png")
+    muntin("fit", "-c", "sgan.yaml", "-c", "my_source.yaml", "--data.root=cut", *tiny)
+    assert "1 labelled windows from 1 Folders photograph" in capsys.readouterr().out

@@ -20,5 +20,6 @@ data:
     batch_size: 44
     unlabelled_batch_size: 20
     rendered_share: 0.6
+    rendered_count: 30000
     epoch_passes: 5
-    epoch_steps: [85, 280] # The run's length follows the number of labelled photographs, within these.
+    epoch_steps: [85, 315] # The run's length follows the number of labelled photographs, within these.

@@ -1,10 +1,13 @@
 """A user's own pictures, labelled in LabelImg."""
 
+import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from os.path import commonpath
 from pathlib import Path
+
+from PIL import Image
 
 from muntin.datamodules.store import Cuts, Marked, Subset, cut_windows
 from muntin.datamodules.windows import WindowDataModule
@@ -13,6 +16,8 @@ from muntin.files.parallel import map_ahead
 from muntin.files.pictures import SUFFIXES, Box, check_inside, find_files, has_area, read_picture
 from muntin.files.voc import read_voc
 from muntin.grammar.structure import Structure
+
+log = logging.getLogger(__name__)
 
 _NAME = re.compile(r"(\d{1,3}\+?) ?[x×*] ?(\d{1,3}\+?)(?: top ?= ?(\d{1,3}))?(?: arch ?= ?([01]))?")
 _SUBSET_FOLDERS: dict[str, Subset] = {
@@ -45,7 +50,7 @@ class LabelImgDataModule(WindowDataModule):
 
     @classmethod
     def cut(cls, root: Path, files: list[Path]) -> Iterator[Cuts]:
-        pairs = _pair(files)
+        pairs, ignored = _pair(files), list[str]()
         top = Path(commonpath([picture.parent for picture, _ in pairs]))
 
         def cut_pair(pair: tuple[Path, Path]) -> Cuts:
@@ -53,9 +58,16 @@ class LabelImgDataModule(WindowDataModule):
             folders = picture_file.parent.relative_to(top).parts
             subset = next((_SUBSET_FOLDERS[name.lower()] for name in folders if name.lower() in _SUBSET_FOLDERS), None)
             building = "/".join(name for name in folders if name.lower() not in {*_SUBSET_FOLDERS, *_PICTURE_FOLDERS})
-            return _cut_picture(picture_file, label_file, picture_file.relative_to(root).as_posix(), building, subset)
+            name = picture_file.relative_to(root).as_posix()
+            picture, windows = _read_windows(picture_file, label_file, name, ignored)
+            return cut_windows(picture, windows, picture_file.stem, building, subset)
 
-        return map_ahead(cut_pair, pairs, "Cutting windows")
+        yield from map_ahead(cut_pair, pairs, "Cutting windows")
+        if bare := len(files) - 2 * len(pairs):
+            log.info("%s: pictures with no XML file, which are not used: %d", root, bare)
+        if ignored:
+            counts = ", ".join(f"{name[:40]!r} ({count})" for name, count in Counter(ignored).most_common(8))
+            log.info("%s: ignored boxes that are not windows or have no area: %s", root, counts)
 
 
 def _pair(files: list[Path]) -> list[tuple[Path, Path]]:
@@ -78,7 +90,10 @@ def _pair(files: list[Path]) -> list[tuple[Path, Path]]:
     return list(pairs.items())
 
 
-def _cut_picture(picture_file: Path, label_file: Path, name: str, building: str, subset: Subset | None) -> Cuts:
+def _read_windows(
+    picture_file: Path, label_file: Path, name: str, ignored: list[str]
+) -> tuple[Image.Image, list[Marked]]:
+    """A picture and its windows. The names of its other boxes are added to `ignored`."""
     annotation, picture = read_voc(label_file), read_picture(picture_file)
     if annotation.boxes and annotation.size not in (None, picture.size):
         raise InputError(
@@ -95,6 +110,7 @@ def _cut_picture(picture_file: Path, label_file: Path, name: str, building: str,
         if not counts and re.match(r"\d+\+? ?[x×*]", label):
             raise InputError(f"{what} is not named like 2x3, 3+x2 or 2x2 top=1 arch=0")
         if not has_area(box) or not (counts or label in ("window", "cell")):
+            ignored.append(label)
             continue
         check_inside(box, picture, what)
         if label != "cell":
@@ -103,7 +119,7 @@ def _cut_picture(picture_file: Path, label_file: Path, name: str, building: str,
                 windows.append(Marked(f"{name}#{position}", box, _structure(counts, box, cell) if counts else None))
             except ValueError as error:
                 raise InputError(f"{what} cannot be used: {error}") from None
-    return cut_windows(picture, windows, picture_file.stem, building, subset)
+    return picture, windows
 
 
 def _holds(window: Box, cell: Box) -> bool:

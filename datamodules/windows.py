@@ -55,10 +55,10 @@ class WindowDataModule(BaseDataModule):
         batch_size: int = 44,
         unlabelled_batch_size: int = 20,
         rendered_share: float = 0.6,
-        rendered_count: int = 20_000,
+        rendered_count: int = 30_000,
         augment: bool = True,
         epoch_passes: float = 5.0,
-        epoch_steps: tuple[int, int] = (85, 280),
+        epoch_steps: tuple[int, int] = (85, 315),
     ) -> None:
         super().__init__()
         require(

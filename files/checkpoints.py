@@ -11,6 +11,7 @@ from muntin.files.atomic import replacing
 from muntin.files.errors import InputError, require
 
 FORMAT = 1
+RECORD = {"kind", "network", "model", "data", "trainer", "trained_on", "data_line", "started_from", "seen"}
 Checkpoint = dict[str, Any]
 
 
@@ -28,6 +29,8 @@ def read_checkpoint(path: Path | str) -> Checkpoint:
     require(isinstance(record, dict), f"{path}: not a Muntin checkpoint (it was written by another program)")
     found = checkpoint["muntin"].get("format")
     require(found == FORMAT, f"{path}: checkpoint format {found} needs a newer Muntin; this one reads format {FORMAT}")
+    missing = ", ".join(sorted(RECORD - checkpoint["muntin"].keys()))
+    require(not missing, f"{path}: a damaged checkpoint (its record lacks {missing})")
     return dict(checkpoint)
 
 

@@ -14,6 +14,8 @@ from muntin.files.errors import InputError
 
 Tensors = dict[str, Tensor]
 
+EARLIER = "; before that, "
+
 
 @dataclass
 class Evaluation:
@@ -117,7 +119,8 @@ class BaseTask(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        self.trained_on = data.described["train"] + (self.started_from and f"; before that, {self.started_from}")
+        lines = dict.fromkeys([data.described["train"], *self.started_from.split(EARLIER)])
+        self.trained_on = EARLIER.join(filter(None, lines))
         checkpoint["muntin"] = {
             "format": FORMAT,
             "kind": self.kind,

@@ -20,7 +20,7 @@ from muntin.networks.consistency import agreed_answers, consistency_loss
 from muntin.networks.cuda_graph import GraphedGradients
 from muntin.networks.gan import LATENT, Generator, discriminator_loss, feature_matching_loss, statistics_kept
 from muntin.networks.window_net import Head, Learns, WindowNet, WindowReader
-from muntin.networks.winograd import use_winograd
+from muntin.networks.winograd import filters_shared, use_winograd
 
 
 class SGANTask(BaseTask):
@@ -105,7 +105,8 @@ class SGANTask(BaseTask):
         return super().restore(checkpoint, path)
 
     def use_regressor(self, path: Path) -> None:
-        self.trained_on += f"; the regressor, on {self.inherit(self._reader[0].add_regressor(path))}"
+        if (other := self.inherit(self._reader[0].add_regressor(path))) != self.trained_on:
+            self.trained_on += f"; the regressor, on {other}"
         self.regressor = self._reader[0].regressor
 
     def describe(self) -> dict[str, Any]:
@@ -152,7 +153,8 @@ class SGANTask(BaseTask):
         else:
             optimizers.step()
         # Reading a loss waits for the GPU, so only the steps that are written down do.
-        if self.global_step % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if self.global_step % every == 0 or self.global_step == self._steps:
             self.log_dict({f"train/{name}": value for name, value in losses.items()} | {"lr": lr})
 
     def on_validation_model_zero_grad(self) -> None:
@@ -174,9 +176,14 @@ class SGANTask(BaseTask):
         agrees = "unlabelled" in batch and settings.consistency_weight and network.classifies
         answers = self.agreed_answers(batch) if agrees else None
         both = "unlabelled" in batch and (agrees or self.generator)
-        features, classes, geometry = network(
-            torch.cat([batch["image"], batch["unlabelled"]]) if both else batch["image"]
-        )
+        with filters_shared():
+            patches = torch.cat([batch["image"], batch["unlabelled"]]) if both else batch["image"]
+            features, classes, geometry = network(patches)
+            if self.generator:
+                fakes = self.generator(batch["noise"])
+                shown = fakes.detach().requires_grad_()
+                with statistics_kept(network):
+                    fake_features, fake_classes, _ = network(shown)
         losses: Tensors = {}
         total: Any = 0
         if network.classifies:
@@ -190,10 +197,6 @@ class SGANTask(BaseTask):
             total += settings.consistency_weight * (batch["done"] / 0.3).clamp(max=1) * losses["consistency"]
         if self.generator:
             real = slice(n if both else 0, None)  # With no photographs, the labelled windows stand in.
-            fakes = self.generator(batch["noise"])
-            shown = fakes.detach().requires_grad_()
-            with statistics_kept(network):
-                fake_features, fake_classes, _ = network(shown)
             losses["discriminator"] = discriminator_loss(
                 self.realness(features[real], classes[real]), self.realness(fake_features, fake_classes)
             )

@@ -8,8 +8,9 @@ from torch.nn import functional
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     """The divisor, from 1/4 to 4, under which the logits explain these labels best.
 
-    A weak pull toward 1 keeps a handful of right answers from making the model certain.
+    As in Platt scaling, the labels are softened by one item's worth: n right answers in a row show a chance of error
+    near 1/n, not 0. With a weak pull toward 1, that keeps a small validation set from making the model certain.
     """
-    candidates = torch.logspace(-2, 2, 81, base=2).tolist()
-    losses = torch.stack([functional.cross_entropy(logits / t, labels, reduction="sum") for t in candidates]).cpu()
-    return float(candidates[int((losses + 4 * torch.tensor(candidates).log().square()).argmin())])
+    candidates, doubt = torch.logspace(-2, 2, 81, base=2), 1 / (len(labels) + 1)
+    losses = [functional.cross_entropy(logits / t, labels, reduction="sum", label_smoothing=doubt) for t in candidates]
+    return float(candidates[(torch.stack(losses) + 4 * candidates.log().square()).argmin()])

@@ -4,6 +4,9 @@ It computes the same function with 2.5 to 4 times fewer multiplications. PyTorch
 pass, and a GPU or a bf16 processor is faster without it, so it is used for float32 on a CPU only.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -13,6 +16,8 @@ from torch import Tensor, nn
 
 SIDES = (2, 4, 8, 16)
 
+_shared: ContextVar[dict[tuple[nn.Module, int], Tensor]] = ContextVar("transformed filters")
+
 
 def use_winograd(network: nn.Module) -> None:
     """Switch over the layers that gain by it. Their weights and the state dict stay as they are."""
@@ -21,6 +26,16 @@ def use_winograd(network: nn.Module) -> None:
             layer.__class__ = _Conv
         elif type(layer) is nn.ConvTranspose2d and _is_plain(layer, 4, 2):
             layer.__class__ = _ConvTranspose
+
+
+@contextmanager
+def filters_shared() -> Iterator[None]:
+    """Transform each layer's weights once for all the passes in this block, which must lead to one backward."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
 
 
 def _is_plain(layer: nn.Conv2d | nn.ConvTranspose2d, kernel: int, stride: int) -> bool:
@@ -50,9 +65,11 @@ class _ConvTranspose(nn.ConvTranspose2d):
 def _convolve(layer: _Conv | _ConvTranspose, x: Tensor) -> Tensor:
     into, taps, back = _matrices(x.shape[2], layer.kernel_size[0])
     tiles = _Transform.apply(x.permute(0, 2, 3, 1), into, True)
-    weight = layer.weight if layer.transposed else layer.weight.transpose(0, 1)
-    filters = _each(taps, weight.permute(0, 2, 3, 1).flatten(1, 2).contiguous())
-    products = torch.bmm(tiles, filters.transpose(0, 1))
+    kept, key = _shared.get({}), (layer, x.shape[2])
+    if key not in kept:
+        weight = layer.weight if layer.transposed else layer.weight.transpose(0, 1)
+        kept[key] = _each(taps, weight.permute(0, 2, 3, 1).flatten(1, 2).contiguous()).transpose(0, 1)
+    products = torch.bmm(tiles, kept[key])
     y: Tensor = _Transform.apply(products, back, False).permute(0, 3, 1, 2)
     return y if layer.bias is None else y + layer.bias[:, None, None]
 

@@ -1,4 +1,4 @@
-"""Checkpoints, stopping on a signal or on divergence, and logged pictures."""
+"""Checkpoints, stopping on a signal or on divergence, the progress bar, and logged pictures."""
 
 import logging
 import math
@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, TQDMProgressBar
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
@@ -119,6 +119,15 @@ class RunCheckpoints(Checkpoint):
             raise SystemExit(0)
         kept = f"{self.best_path} is kept, from step {self.best['step']}" if self.best else "No checkpoint was good yet"
         raise MuntinError(f"training diverged by step {trainer.global_step}. {kept}. Try a lower --model.lr")
+
+
+class StepBar(TQDMProgressBar):
+    """Lightning's bar, with the right total in an epoch that is cut short or resumed."""
+
+    def on_train_batch_start(self, trainer: Trainer, task: LightningModule, batch: Any, batch_idx: int) -> None:
+        left = trainer.estimated_stepping_batches - trainer.global_step
+        self.train_progress_bar.total = min(self.total_train_batches, batch_idx + left)
+        self.train_progress_bar.set_description(f"Epoch {trainer.current_epoch}", refresh=False)
 
 
 class LogPictures(Callback):

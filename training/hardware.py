@@ -1,9 +1,14 @@
 """Settings that follow from the machine."""
 
 import ctypes
+import mmap
 import platform
+from functools import cache
 
 import torch
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+HEAP = 4 << 30
 
 
 def fast_precision(accelerator: object) -> str:
@@ -17,10 +22,16 @@ def fast_precision(accelerator: object) -> str:
     return "bf16-mixed" if fast else "32-true"
 
 
+@cache
 def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. By default it returns each to the system, and every step faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mmap_max, trim_threshold = -4, -1
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+    """Have glibc reuse large blocks, on huge pages. By default each goes back to the system, to be faulted in again."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    # This grows the heap by address space only. Memory is taken as tensors touch it.
+    if start := libc.malloc(ctypes.c_size_t(HEAP)):
+        libc.madvise(ctypes.c_void_p(start - start % mmap.PAGESIZE), ctypes.c_size_t(HEAP), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))

@@ -1,7 +1,6 @@
 """LightningCLI, with packaged configs, run folders, and checkpoints that carry their own config."""
 
 import argparse
-import difflib
 import json
 import logging
 import os
@@ -14,7 +13,7 @@ from typing import Any
 
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -23,9 +22,10 @@ from muntin.datamodules.base import BaseDataModule
 from muntin.files.checkpoints import Checkpoint, read_checkpoint
 from muntin.files.errors import InputError, MuntinError, require
 from muntin.lightning_modules.base import BaseTask
-from muntin.training.callbacks import LogPictures, RunCheckpoints, SafeCheckpointIO
+from muntin.training.callbacks import LogPictures, RunCheckpoints, SafeCheckpointIO, StepBar
 from muntin.training.csv_log import CSVLog
 from muntin.training.hardware import fast_precision, keep_freed_memory
+from muntin.training.option_errors import explain
 from muntin.training.run import new_folder
 
 TRAINER_DEFAULTS = {
@@ -78,18 +78,20 @@ class MuntinCLI(LightningCLI):
         args = [
             part for arg in args for part in (arg.split("=", 1) if re.match("--(config|ckpt_path)=", arg) else [arg])
         ]
-        first = []
+        first, configured = [], bool({"-c", "--config"} & set(args))
         for i, (option, value) in enumerate(pairwise(args), 1):
             if option in ("-c", "--config") and not value.lstrip().startswith("{"):
                 args[i] = str(find_config(value))
                 self.name = Path(value).stem if self.name == "fit" else self.name
             elif option == "--ckpt_path":
                 self.checkpoint = read_checkpoint(value)
-                record = self.checkpoint["muntin"]
-                first = ["--config", json.dumps({key: record[key] for key in ("model", "data", "trainer")})]
+                # Its limits on the run's length would cut short a longer one that is asked for.
+                new_length = configured or any(re.match(r"--trainer\.max_(epochs|steps)", arg) for arg in args)
+                sections = ("model", "data") if new_length else ("model", "data", "trainer")
+                first = ["--config", json.dumps({key: self.checkpoint["muntin"][key] for key in sections})]
         if not any(re.fullmatch(r"-h|--(\S+\.)?help(=.*)?", arg) for arg in args):
             require(first or self.command in ("fit", "fetch"), f"{self.command} needs --ckpt_path RUN/best.ckpt")
-            named = first or any(arg in ("-c", "--config") or arg.startswith("--model") for arg in args)
+            named = first or configured or any(arg.startswith("--model") for arg in args)
             require(named, f"{self.command} needs a recipe, such as --config sgan.yaml")
         return first + args
 
@@ -106,7 +108,7 @@ class MuntinCLI(LightningCLI):
         try:
             self.config = parser.parse_args(args)
         except (argparse.ArgumentError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(_explain(error, parser, args)) from None
+            raise InputError(explain(error, parser, args)) from None
 
     def before_instantiate_classes(self) -> None:
         out = self.config.out
@@ -129,7 +131,7 @@ class MuntinCLI(LightningCLI):
         callbacks = [callback for callback in callbacks if callback is not None]
         on_gpu = given.accelerator != "cpu" and torch.cuda.is_available()
         if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
-            callbacks.append(TQDMProgressBar(25 if on_gpu or not os.isatty(1) else 1))
+            callbacks.append(StepBar(25 if on_gpu or not os.isatty(1) else 1))
         self.csv_log, self.checkpoints = CSVLog(self.folder), RunCheckpoints(self.folder)
         if fitting:
             loggers = [self.csv_log, *loggers]
@@ -166,25 +168,6 @@ def _place_wandb(options: Any, folder: Path, resume: bool) -> None:
     latest = folder / "wandb" / "latest-run"
     if resume and not options.id and latest.exists() and (folder / "last.ckpt").exists():
         options.id = latest.resolve().name.rpartition("-")[2]
-
-
-def _explain(error: Exception, parser: LightningArgumentParser, args: list[str]) -> str:
-    """The parser's nested complaint as one line, with the config that causes it and the nearest real option."""
-    message = " ".join(str(error).split())[:600]
-    configs = [Path(value) for option, value in pairwise(args) if option in ("-c", "--config")]
-    for path in (path for path in configs if not str(path).lstrip().startswith("{")):
-        try:
-            parser.parse_args([*args[: args.index(str(path)) + 1]], _skip_validation=True)
-        except (argparse.ArgumentError, UnicodeDecodeError, RecursionError) as again:
-            if str(again) == str(error):
-                message = f"{path}: {message}"
-                break
-    unknown = re.search(r"(?:[Uu]nrecognized arguments: --|(?:[Oo]ption|key) ')([\w.]+)", message)
-    if unknown:
-        known = {action.dest for action in parser._actions}
-        near = difflib.get_close_matches(unknown[1], known, 1, 0.8)
-        message += f". Did you mean --{near[0]}?" if near and near[0] != unknown[1] else ""
-    return message
 
 
 def _quieten_lightning() -> None:

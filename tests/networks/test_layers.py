@@ -23,6 +23,15 @@ def test_winograd_gives_the_same_values_and_gradients(layer, side):
         assert (found - expected).norm() < 1e-5 * expected.norm()
 
 
+def test_two_passes_share_filters_and_both_reach_the_weights():
+    layer, x = nn.Conv2d(64, 64, 3, 1, 1), torch.randn(2, 25, 64, 4, 4)
+    (expected,) = torch.autograd.grad(layer(x.flatten(0, 1)).square().sum(), layer.weight)
+    winograd.use_winograd(layer)
+    with winograd.filters_shared():
+        sum(layer(half).square().sum() for half in x).backward()
+    assert (layer.weight.grad - expected).norm() < 1e-5 * expected.norm()
+
+
 @pytest.mark.parametrize(
     ("name", "stages", "shape"),
     [

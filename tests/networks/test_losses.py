@@ -80,6 +80,11 @@ def test_calibration_undoes_overconfidence():
     assert fit_temperature(logits * 2.5, torch.multinomial(logits.softmax(1), 1)[:, 0]) == pytest.approx(2.5, rel=0.08)
 
 
+def test_a_small_flawless_validation_set_does_not_make_the_model_certain():
+    logits = torch.eye(9).repeat(10, 1) * 8
+    assert (logits / fit_temperature(logits, logits.argmax(1))).softmax(1).max() < 0.995
+
+
 def test_the_generator_is_dcgans():
     generator, noise = Generator(32), torch.randn(3, 100)
     start = generator.project(noise).view(3, 4, 4, 32).permute(0, 3, 1, 2)

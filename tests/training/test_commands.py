@@ -70,8 +70,9 @@ def test_a_folder_belongs_to_one_config_and_one_process(muntin, refused, tiny, t
     assert (trained / "last.ckpt").read_bytes() == before
 
 
-def test_a_finished_run_goes_on_in_a_new_folder(muntin, trained, capsys):
-    longer = ["fit", "--ckpt_path", trained / "last.ckpt", "--trainer.max_epochs=3", "--out", "longer"]
+def test_a_finished_run_goes_on_in_a_new_folder(muntin, tiny, capsys):
+    muntin("fit", "-c", "sgan.yaml", *tiny, "--trainer.max_steps=3", "--out", "short")
+    longer = ["fit", "--ckpt_path", "short/last.ckpt", "--trainer.max_epochs=3", "--out", "longer"]
     muntin(*longer)
     assert read_checkpoint("longer/best.ckpt")["global_step"] == 9
     muntin(*longer)
@@ -121,7 +122,13 @@ def test_test_leaves_out_what_the_checkpoint_has_seen(muntin, refused, tiny, sam
         ("fit -c sgna.yaml", "sgna.yaml: no such config"),
         ("fit -c broken.yaml", "broken.yaml"),
         ("fit -c sgan.yaml --trainer.max_epoch5 3", "--trainer.max_epochs"),
-        ("fit -c sgan.yaml --model.backbon resnet18", "backbon"),
+        ("fit -c sgan.yaml --model.backbon resnet18", "no option --model.backbon. Did you mean --model.backbone?"),
+        ("fit -c sgan.yaml --data.batchsize 4", "Did you mean --data.batch_size?"),
+        (
+            "fit -c sgan.yaml --data.rendered_share 60%",
+            "error: --data.rendered_share: Expected a float. Got value: 60%",
+        ),
+        ("fit -c sgan.yaml -c typo.yaml", "typo.yaml: there is no option --model.backbon"),
         ("fit -c sgan.yaml --model.backbone resnet19", "no model named 'resnet19'"),
         ("fit -c sgan.yaml --data.rendered_count 21", "--model.pretrained false"),
         ("fit -c sgan.yaml --data.root empty", "add --config cmp.yaml"),
@@ -146,6 +153,7 @@ def test_test_leaves_out_what_the_checkpoint_has_seen(muntin, refused, tiny, sam
 def test_bad_input_gets_one_message_and_writes_nothing(refused, trained, args, cause):
     Path("empty").mkdir()
     Path("broken.yaml").write_text("model: [")
+    Path("typo.yaml").write_text("model: {init_args: {backbon: resnet18}}")
     torch.save({"state_dict": {}}, "foreign.ckpt")
     torch.save({"muntin": os.getcwd}, "code.ckpt")
     torch.save({"muntin": {"format": 99}}, "future.ckpt")

@@ -86,7 +86,7 @@ def main() -> None:
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
-    options.warm_up, options.steps = (20, options.steps or 100) if on_gpu else (4, options.steps or 4)
+    options.warm_up, options.steps = (20, options.steps or 100) if on_gpu else (4, options.steps or 6)
     if options.side:
         with tempfile.TemporaryDirectory() as folder:
             time_side(options, Path(folder))

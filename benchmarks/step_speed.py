@@ -101,6 +101,7 @@ def main() -> None:
         for side, times in seconds.items():
             output = subprocess.check_output([sys.executable, *sys.argv, "--side", side], text=True)
             times.append(float(output.rpartition("\nseconds ")[2].split()[0]))
+            print(f"{side}: {times[-1] * 1000:.1f} ms", file=sys.stderr)
     print(torch.cuda.get_device_name() if on_gpu else f"{os.cpu_count()} CPU cores", f"torch {torch.__version__}")
     for side, times in seconds.items():
         ratio = statistics.mean(times) / statistics.mean(seconds["muntin"])

@@ -171,7 +171,7 @@ def _place_wandb(options: Any, folder: Path, resume: bool) -> None:
 
 
 def _quieten_lightning() -> None:
-    """Drop its advertisements, and its advice about loaders and resuming that does not apply to ours."""
+    """Drop its advertisements, and advice about loaders, resuming and overlays that does not apply to ours."""
     for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in (
@@ -181,5 +181,6 @@ def _quieten_lightning() -> None:
         "`isinstance.treespec, LeafSpec",
         "Using `DistributedSampler`",
         "find_unused_parameters=True was specified",
+        r"\s*Changing class_path",  # An overlay is meant to keep the recipe's data settings.
     ):
         warnings.filterwarnings("ignore", message)

@@ -26,9 +26,10 @@ def test_help_imports_nothing_heavy(checkout):
     assert "torch" not in result.stderr and "pydantic" not in result.stderr
 
 
-def test_an_overlay_keeps_the_recipes_settings(tmp_path):
+def test_an_overlay_keeps_the_recipes_settings(tmp_path, recwarn):
     data = MuntinCLI("fit", "", ["-c", "sgan_paper.yaml", "--config=cmp.yaml", "--data.root", "x"]).datamodule
     assert (data.source, data.batch_size, data.augment, data.root) == ("CMP", 100, False, tmp_path / "x")
+    assert not [warning for warning in recwarn if "class_path" in str(warning.message)]
 
 
 def test_options_beat_the_checkpoint(trained):

@@ -11,8 +11,7 @@ from torch import Tensor, distributed
 
 from muntin.files.checkpoints import FORMAT, Checkpoint, load_weights
 from muntin.files.errors import InputError
-
-Tensors = dict[str, Tensor]
+from muntin.networks import Tensors
 
 EARLIER = "; before that, "
 

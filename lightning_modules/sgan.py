@@ -13,8 +13,9 @@ from torchvision.utils import make_grid
 from muntin.files.checkpoints import Checkpoint, load_weights, read_checkpoint
 from muntin.files.errors import require
 from muntin.grammar.sketch import sketch
-from muntin.lightning_modules.base import BaseTask, Evaluation, Tensors
+from muntin.lightning_modules.base import BaseTask, Evaluation
 from muntin.lightning_modules.window_scores import score_windows
+from muntin.networks import Tensors
 from muntin.networks.calibration import fit_temperature
 from muntin.networks.consistency import agreed_answers, consistency_loss
 from muntin.networks.cuda_graph import GraphedGradients

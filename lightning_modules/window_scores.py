@@ -6,7 +6,8 @@ from torch.nn import functional
 from torchmetrics.functional import classification, mean_absolute_error
 
 from muntin.grammar.structure import COMMON_TYPES, TYPES
-from muntin.networks.window_heads import Tensors, parameter_error
+from muntin.networks import Tensors
+from muntin.networks.window_heads import parameter_error
 
 MAE_WEIGHT = 0.03
 """In `loss`, a pixel of MAE counts as this much log-likelihood."""

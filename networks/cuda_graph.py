@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-Tensors = dict[str, Tensor]
+from muntin.networks import Tensors
 
 
 class GraphedGradients:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Tensors = dict[str, Tensor]
+from muntin.networks import Tensors
 
 SIDE = 64
 MAX_COUNT = 12

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from muntin.files.checkpoints import Checkpoint, load_weights, read_checkpoint
 from muntin.files.errors import require
+from muntin.networks import Tensors
 from muntin.networks.backbone import Backbone
-from muntin.networks.window_heads import SIDE, PaperHead, StructureHead, Tensors
+from muntin.networks.window_heads import SIDE, PaperHead, StructureHead
 from muntin.networks.winograd import use_winograd
 
 Head = Literal["structure", "paper"]
@@ -59,15 +60,16 @@ class WindowNet(nn.Module):
 
 
 class WindowReader(nn.Module):
-    """Reads (n, 3, 64, 64) patches from 0 to 1. With a `regressor`, the geometry is that network's.
+    """Reads (n, 3, 64, 64) patches from 0 to 1. After `add_regressor`, the geometry is that network's.
 
     The answer holds what the networks can tell of: `probabilities` (n, 9), `parameters` (n, 6), and `rows`, `cols`,
     `grid_confidence`, `transom`, `top_cols` and `arch` (n; NaN where it does not apply).
     """
 
-    def __init__(self, network: WindowNet, regressor: WindowNet | None = None) -> None:
+    def __init__(self, network: WindowNet) -> None:
         super().__init__()
-        self.network, self.regressor = network, regressor
+        self.network = network
+        self.regressor: WindowNet | None = None
 
     def forward(self, patches: Tensor) -> Tensors:
         return self.decode(*self.look(patches))

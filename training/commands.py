@@ -93,7 +93,6 @@ def _score(command: str, subset: str, args: tuple[str, ...]) -> dict[str, Any]:
     cli = MuntinCLI(command, f"Score a checkpoint on {subset} data, and write metrics.json and report.html.", args)
     trainer, task, data, folder = cli.trainer, cli.model, cli.datamodule, cli.folder
     assert cli.checkpoint
-    require(not folder.is_file(), f"{folder}: --out must be a folder")
     task.restore(cli.checkpoint, Path(cli.config.ckpt_path))
     if cli.config.regressor_path:
         task.use_regressor(Path(cli.config.regressor_path))

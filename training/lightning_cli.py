@@ -26,7 +26,7 @@ from muntin.training.callbacks import LogPictures, RunCheckpoints, SafeCheckpoin
 from muntin.training.csv_log import CSVLog
 from muntin.training.hardware import fast_precision, keep_freed_memory
 from muntin.training.option_errors import explain
-from muntin.training.run import new_folder
+from muntin.training.run import out_folder
 
 TRAINER_DEFAULTS = {
     "devices": 1,
@@ -111,8 +111,7 @@ class MuntinCLI(LightningCLI):
             raise InputError(explain(error, parser, args)) from None
 
     def before_instantiate_classes(self) -> None:
-        out = self.config.out
-        self.folder = Path(out).expanduser() if out else new_folder(self.name)
+        self.folder = out_folder(self.config.out, self.name)
         require(self.config.get("data"), "the config has no data section; start from a recipe such as sgan.yaml")
         # Left out, so that the file can start another run as it stands.
         settings = self.config.clone()

@@ -10,7 +10,7 @@ from muntin.files.errors import InputError, require
 from muntin.files.pictures import find_files
 from muntin.training.hardware import keep_freed_memory
 from muntin.training.kinds import kind_of
-from muntin.training.run import new_folder
+from muntin.training.run import out_folder
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,8 @@ def predict(
         regressor_path: A stage-2 regressor, which then gives the geometry.
         device: Such as cpu or cuda:1; by default a GPU if there is one.
     """
-    source, folder = Path(input), Path(out) if out else new_folder("predict")
+    source, folder = Path(input), out_folder(out, "predict")
     require(source.exists(), f"{source}: no such file or folder")
-    require(not folder.is_file(), f"{folder}: --out must be a folder")
     files, base = (find_files(source), source) if source.is_dir() else ([source], source.parent)
     require(files, f"{source}: no pictures here")
     checkpoint = read_checkpoint(ckpt_path)

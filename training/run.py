@@ -15,18 +15,21 @@ from muntin.files.errors import InputError, require
 HEADER = "# Written by muntin fit.\n"
 
 # A requeued job may land on other hardware, and these settings do not say what is learnt.
-MAY_CHANGE = ("ckpt_path", "trainer.accelerator", "trainer.enable_progress_bar", "trainer.max_time")
+MAY_CHANGE = ("trainer.accelerator", "trainer.enable_progress_bar", "trainer.max_time")
 
 
-def new_folder(name: str) -> Path:
-    """A name under `runs/` that no other run has."""
-    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}")
+def out_folder(out: str | None, name: str) -> Path:
+    """The folder that `--out` names, or else a name under `runs/` that no other run has."""
+    if not out:
+        return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}")
+    folder = Path(out).expanduser()
+    require(not folder.is_file(), f"{folder}: --out must be a folder")
+    return folder
 
 
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
     """Keep other runs out of `folder`. The system frees the lock if the process dies."""
-    require(not folder.is_file(), f"{folder}: --out must be a folder")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)

@@ -20,7 +20,7 @@ from muntin.files.atomic import write_text
 from muntin.files.errors import MuntinError, require
 from muntin.files.parallel import cores
 from muntin.files.tables import write_table
-from muntin.training.run import holding, new_folder
+from muntin.training.run import holding, out_folder
 from muntin.training.sweep_file import SweepFile
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def sweep(
         options: More options for every trial's `fit`. On the command line, put them last, after `--`.
     """
     require(count >= 1 and (parallel is None or parallel >= 1), "--count and --parallel must be at least 1")
-    search, folder = SweepFile(file, options or []), Path(out) if out else new_folder("sweep")
+    search, folder = SweepFile(file, options or []), out_folder(out, "sweep")
     state, trials = folder / "sweep.json", []
     with holding(folder):
         if state.is_file():

@@ -44,10 +44,10 @@ def predict(reader: WindowReader, files: list[Path], base: Path, folder: Path) -
         with torch.inference_mode():
             answers = _by_window(reader(torch.from_numpy(np.stack(pixels)).to(device).permute(0, 3, 1, 2) / 255))
         for answer, size in zip(answers, sizes, strict=True):
-            confidence = max(answer["probabilities"])
+            kind, confidence = _best_guess(answer)
             parameters = answer.get("parameters", [math.nan] * 6)
             rows.append(
-                [path_cell(next(names).relative_to(base)), TYPES[answer["probabilities"].index(confidence)]]
+                [path_cell(next(names).relative_to(base)), kind]
                 + [_cell(confidence, 4)]
                 + [_cell(answer.get(name, math.nan), 0 if name in _COUNTS else 4) for name in _COLUMNS]
                 + [_cell(value * size[i % 2] / PATCH, 2) for i, value in enumerate(parameters)]
@@ -77,8 +77,8 @@ def report(evaluation: "Evaluation", data: "WindowDataModule", metrics: dict[str
     for place, pixels, answer, label in zip(places, patches, answers, labels, strict=True):
         patch, said = Image.fromarray(pixels), "read"
         if classifies:
-            confidence = max(answer["probabilities"])
-            said = f"read {TYPES[answer['probabilities'].index(confidence)]}, {confidence:.0%}"
+            kind, confidence = _best_guess(answer)
+            said = f"read {kind}, {confidence:.0%}"
         views = {
             "patch": patch,
             f"label {TYPES[label['label']]}": sketch(patch, label, "#3ddc84"),
@@ -91,6 +91,11 @@ def report(evaluation: "Evaluation", data: "WindowDataModule", metrics: dict[str
 def _by_window(columns: dict[str, torch.Tensor]) -> list[dict[str, Any]]:
     values = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in values]
+
+
+def _best_guess(answer: dict[str, Any]) -> tuple[str, float]:
+    confidence = max(answer["probabilities"])
+    return TYPES[answer["probabilities"].index(confidence)], confidence
 
 
 def _cell(value: float, digits: int) -> float | int | None:

@@ -31,6 +31,8 @@ class BaseDataModule(LightningDataModule):
         described: For each stage that is set up ("train", "val", "test"), one line on what its data is.
         left_out: How many test items were dropped because the checkpoint has seen their pictures.
         seen: Digests of the pictures that the checkpoint under test has seen.
+        classes: The classes' names, where the data brings its own. Set beforehand, they are a checkpoint's.
+        positive: The place among them of the class to screen for, if any.
     """
 
     eval_batch_size = 128
@@ -40,6 +42,8 @@ class BaseDataModule(LightningDataModule):
         self.described: dict[str, str] = {}
         self.left_out = 0
         self.seen = np.zeros(0, np.int64)
+        self.classes: list[str] = []
+        self.positive: int | None = None
         self.seed = torch.initial_seed() % 2**32
 
     def load(self, stage: str) -> None:

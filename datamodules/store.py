@@ -1,6 +1,5 @@
 """Windows that are cut or rendered once, and read from the cache through a memory map."""
 
-import hashlib
 import inspect
 import json
 import math
@@ -13,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from muntin.files.cache import cached_folder, digest
+from muntin.files.cache import cached_folder, digest, short_hash
 from muntin.files.pictures import Box, cut
 from muntin.grammar.render_window import MARGIN, TILE
 from muntin.grammar.structure import PATCH, Structure
@@ -56,10 +55,6 @@ class Cuts:
     table: np.ndarray
     tiles: list[np.ndarray]
     patches: list[np.ndarray]
-
-
-def short_hash(content: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
 
 
 def cut_windows(

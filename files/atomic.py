@@ -4,13 +4,15 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or a new folder, and move it to `path` if the block ends without error."""
+    new_folders = list(takewhile(lambda folder: not folder.exists(), path.parents))
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.part{path.suffix}")
     try:
@@ -27,6 +29,9 @@ def replacing(path: Path) -> Iterator[Path]:
         if scratch.is_dir():
             shutil.rmtree(scratch)
         scratch.unlink(missing_ok=True)
+        with suppress(OSError):  # Only a failure leaves them empty.
+            for folder in new_folders:
+                folder.rmdir()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -22,6 +22,11 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def short_hash(content: bytes) -> int:
+    """A digest that fits a signed 64-bit integer."""
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
+
+
 def files_state(paths: Iterable[Path]) -> str:
     """A digest that changes when one of these files is added, removed, renamed or edited."""
     return digest(*((str(path), (s := path.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for path in paths))

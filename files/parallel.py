@@ -17,14 +17,21 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_ahead(work: Callable[[Item], Result], items: Sequence[Item], doing: str) -> Iterator[Result]:
+def map_ahead(work: Callable[[Item], Result], items: Sequence[Item], doing: str | None) -> Iterator[Result]:
     """`map` on threads, in order, with a progress bar, holding only a few results at a time."""
-    workers = min(cores(), 16)
     chunk = max(1, min(len(items) // 500, 32))
+    return map_chunks(lambda some: [work(item) for item in some], items, chunk, min(cores(), 16), doing)
+
+
+def map_chunks(
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], chunk: int, workers: int, doing: str | None
+) -> Iterator[Result]:
+    """`map_ahead` for work that takes `chunk` items at once, and returns a result for each."""
     waiting: deque[Future[list[Result]]] = deque()
-    with ThreadPoolExecutor(workers) as pool, tqdm(total=len(items), desc=doing, delay=1, leave=False) as bar:
+    bar = tqdm(total=len(items), desc=doing, delay=1, leave=False, disable=not doing)
+    with ThreadPoolExecutor(workers) as pool, bar:
         for start in range(0, len(items), chunk):
-            waiting.append(pool.submit(lambda some: [work(item) for item in some], items[start : start + chunk]))
+            waiting.append(pool.submit(work, items[start : start + chunk]))
             while waiting and (len(waiting) > 2 * workers or start + chunk >= len(items)):
                 results = waiting.popleft().result()
                 bar.update(len(results))

@@ -39,12 +39,14 @@ def find_files(root: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
     return found
 
 
-def read_picture(path: Path) -> Image.Image:
-    """A picture as upright 8-bit RGB."""
+def read_picture(path: Path, enough: int | None = None) -> Image.Image:
+    """A picture as upright 8-bit RGB. A large JPEG is decoded smaller, and faster, if sides of `enough` pixels do."""
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as raw:
             if raw.width * raw.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if enough:
+                raw.draft(None, (enough, enough))
             picture = ImageOps.exif_transpose(raw)
     except Image.DecompressionBombError:
         raise InputError(f"{path}: the picture is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
@@ -67,6 +69,11 @@ def cut(picture: Image.Image, region: Box, size: int) -> np.ndarray:
         picture = Image.fromarray(np.pad(np.asarray(picture.crop(inside)), padding, mode="edge"))
         region = (x0 - left, y0 - top, x1 - left, y1 - top)
     return np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC, box=region))
+
+
+def whole(picture: Image.Image, size: int) -> np.ndarray:
+    """All of a picture, stretched to (size, size, 3) bytes."""
+    return cut(picture, (0, 0, *picture.size), size)
 
 
 def has_area(box: Box) -> bool:

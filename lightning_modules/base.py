@@ -1,5 +1,6 @@
 """What every task shares: the checkpoint's record, and scoring that is exact on any number of devices."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -33,6 +34,7 @@ class BaseTask(LightningModule):
         evaluation: The latest validation or test pass.
         trained_on: One line on the data behind the weights.
         seen: Digests of the pictures that the weights were trained or chosen on.
+        classes: The classes' names, where they come from the data.
     """
 
     kind: ClassVar[str]
@@ -45,20 +47,21 @@ class BaseTask(LightningModule):
         self.started_from = ""
         self._has_weights = False
         self.seen = np.zeros(0, np.int64)
+        self.classes: list[str] = []
         self._observed: list[Tensors] = []
 
-    def start(self) -> None:
-        """Load the weights that a new run begins with. A resumed run never needs them."""
+    def start(self, data: Any) -> None:
+        """Load the weights that a new run on this DataModule begins with. A resumed run never needs them."""
         self._has_weights = True
 
     def setup(self, stage: str) -> None:
         if stage == "fit" and not (self._has_weights or self.trainer.ckpt_path):
-            self.start()
+            self.start(self.trainer.datamodule)  # type: ignore[attr-defined]
 
     def restore(self, checkpoint: Checkpoint, path: Path) -> int:
         """Take a checkpoint's weights and its record of the data behind them, and return its step."""
-        load_weights(self, checkpoint, path)
         self.on_load_checkpoint(checkpoint)
+        load_weights(self, checkpoint, path)
         return int(checkpoint["global_step"])
 
     def inherit(self, checkpoint: Checkpoint) -> str:
@@ -86,6 +89,10 @@ class BaseTask(LightningModule):
         """Named (3, h, w) pictures to log, given a validation batch."""
         return {}
 
+    def tables(self) -> dict[str, tuple[Sequence[str], Sequence[Sequence[object]]]]:
+        """Tables for the run's folder that are new since the last call, as a header and rows by file name."""
+        return {}
+
     def validation_step(self, batch: Tensors, batch_idx: int) -> None:
         if len(batch["index"]):
             observed = self.observe(batch) | {"index": batch["index"]}
@@ -105,11 +112,15 @@ class BaseTask(LightningModule):
     def on_test_epoch_end(self) -> None:
         self._finish("test")
 
-    def _finish(self, stage: str) -> None:
-        ranks = [self._observed] * self.trainer.world_size
+    def from_all_ranks(self, own: Any) -> list[Any]:
+        """Each rank's `own`, in their order."""
+        ranks = [own] * self.trainer.world_size
         if len(ranks) > 1:
-            distributed.all_gather_object(ranks, self._observed)
-        parts, self._observed = [part for rank in ranks for part in rank], []
+            distributed.all_gather_object(ranks, own)
+        return ranks
+
+    def _finish(self, stage: str) -> None:
+        parts, self._observed = [part for rank in self.from_all_ranks(self._observed) for part in rank], []
         order = torch.cat([part["index"] for part in parts]).argsort()
         observed = {key: torch.cat([part[key] for part in parts])[order] for key in parts[0]}
         self.evaluation = self.evaluate(observed, calibrate=self.trainer.state.fn == "fit")

@@ -89,7 +89,7 @@ class SGANTask(BaseTask):
         self._seed = torch.initial_seed()
         self._graph: GraphedGradients | None = None
 
-    def start(self) -> None:
+    def start(self, data: Any) -> None:
         if path := self.settings.init_from:
             checkpoint = read_checkpoint(path)
             load_weights(self.network, checkpoint, path, "network.")
@@ -97,8 +97,8 @@ class SGANTask(BaseTask):
                 load_weights(self.generator, checkpoint, path, "generator.")
             self.started_from = self.inherit(checkpoint)
         elif self.settings.pretrained:
-            self.network.backbone.load_imagenet()
-        super().start()
+            self.network.backbone.load_pretrained()
+        super().start(data)
 
     def restore(self, checkpoint: Checkpoint, path: Path) -> int:
         learnt = checkpoint["muntin"]["network"].get("learns")

@@ -1,4 +1,4 @@
-"""Any timm model as a feature extractor for small pictures."""
+"""Any timm model as a feature extractor."""
 
 from typing import Any
 
@@ -17,16 +17,15 @@ class Backbone(nn.Module):
         side: The pictures' side in pixels.
         stages: Stop at this entry of timm's feature list (3 is a ResNet's third stage). None keeps the whole model.
         standardise: Scale each picture to its own mean and contrast, in place of the model's fixed ones.
-        pretrained: Start from ImageNet weights.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, side: int, stages: int | None, standardise: bool, pretrained: bool = False) -> None:
+    def __init__(self, name: str, side: int, stages: int | None, standardise: bool) -> None:
         super().__init__()
         self.name, self.side, self.stages, self.standardise = name, side, stages, standardise
-        self.model: Any = _create(name, side, stages, pretrained)
+        self.model: Any = _create(name, side, stages, False)
         for statistic in ("mean", "std"):
             values = torch.tensor(self.model.pretrained_cfg.get(statistic, (0.5,) * 3)).view(1, 3, 1, 1)
             self.register_buffer(statistic, values)
@@ -37,21 +36,25 @@ class Backbone(nn.Module):
             raise InputError(f"--model.backbone {name} cannot read pictures of {side} pixels ({error})") from None
         self.train()
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def prepare(self, pictures: Tensor) -> Tensor:
+        """Pictures from 0 to 1, as the model expects them."""
         if self.standardise:
             pictures = pictures - pictures.mean((2, 3), keepdim=True)
             pictures = pictures / ((pictures.square().mean((1, 2, 3), keepdim=True) + 1e-6).sqrt() + 0.02)
         else:
             pictures = (pictures - self.mean) / self.std
-        pictures = pictures.contiguous(memory_format=torch.channels_last)
+        return pictures.contiguous(memory_format=torch.channels_last)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        pictures = self.prepare(pictures)
         features: Tensor = self.model.forward_features(pictures) if self.stages is None else self.model(pictures)[0]
         if features.ndim == 3 or getattr(self.model, "output_fmt", None) == "NHWC":
             return features.flatten(1, -2).transpose(1, 2)
         return features.flatten(2)
 
-    def load_imagenet(self) -> None:
-        """Fetch the ImageNet weights. Only a new run needs them, so a checkpoint opens with no network."""
-        self.load_state_dict(Backbone(self.name, self.side, self.stages, self.standardise, True).state_dict())
+    def load_pretrained(self) -> None:
+        """Fetch the pretrained weights. Only a new run needs them, so a checkpoint opens with no network."""
+        self.model.load_state_dict(_create(self.name, self.side, self.stages, True).state_dict())
 
 
 def _create(name: str, side: int, stages: int | None, pretrained: bool) -> Any:
@@ -66,7 +69,7 @@ def _create(name: str, side: int, stages: int | None, pretrained: bool) -> Any:
         cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:120]}"
         if pretrained:
             raise InputError(
-                f"the ImageNet weights of {name} could not be fetched ({cause}). "
+                f"the pretrained weights of {name} could not be fetched ({cause}). "
                 "Fetch them beforehand (see `fetch`), or start from random weights with --model.pretrained false"
             ) from None
         raise InputError(f"--model.backbone {name} cannot be built with --model.stages {stages} ({cause})") from None

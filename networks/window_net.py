@@ -66,6 +66,8 @@ class WindowReader(nn.Module):
     `grid_confidence`, `transom`, `top_cols` and `arch` (n; NaN where it does not apply).
     """
 
+    picture_shape = (3, SIDE, SIDE)
+
     def __init__(self, network: WindowNet) -> None:
         super().__init__()
         self.network = network

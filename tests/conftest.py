@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from muntin.cli import main
 from muntin.grammar.random_window import random_window
@@ -79,6 +79,32 @@ def trained(tiny, tmp_path_factory, offline):
     return folder
 
 
+@pytest.fixture(scope="session")
+def tiny_classifier(samples, tmp_path_factory):
+    """Options that shrink any classifier recipe to three steps of the head and three of all layers."""
+    root = samples.streets(tmp_path_factory.mktemp("streets"))
+    return [
+        *(f"--data.root={root}", "--data.batch_size=16", "--model.head_epochs=1", "--model.side=64"),
+        *("--model.backbone=resnet10t", "--model.pretrained=false"),
+        *("--trainer.max_epochs=2", "--trainer.log_every_n_steps=1"),
+        *("--trainer.accelerator=cpu", "--trainer.precision=32-true"),
+    ]
+
+
+@pytest.fixture(scope="session")
+def classifier(tiny_classifier, tmp_path_factory, offline):
+    """The folder of a finished run of the default classifier recipe, with a small transformer."""
+    folder = tmp_path_factory.mktemp("classifier")
+    options = [*tiny_classifier, "--model.backbone=test_vit", "--trainer.max_epochs=1"]
+    assert main(["fit", "--config", "soft_story.yaml", *options, "--out", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def rows():
+    return lambda path: list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
+
+
 @pytest.fixture
 def muntin():
     def run(*args):
@@ -126,6 +152,28 @@ class Samples:
     def picture(seed):
         rng = Random(seed)
         return Image.fromarray(np.hstack([render_window(random_window(rng), rng)[0] for _ in range(2)]))
+
+    @staticmethod
+    def street(seed, soft, corner=None):
+        """A blotchy grey wall with a red door if it is `soft`, and otherwise a blue one. `corner` is a (y, x)."""
+        rng = np.random.default_rng(seed)
+        wall = Image.fromarray(rng.integers(70, 190, (12, 12), np.uint8)).resize((96, 96), Image.Resampling.BICUBIC)
+        pixels, (y, x) = np.array(wall.convert("RGB")), corner or rng.integers(12, 48, 2)
+        pixels[y : y + 36, x : x + 36] = (255, 70, 70) if soft else (70, 120, 255)
+        return Image.fromarray(pixels)
+
+    def streets(self, root, counts=(30, 30), seed=0):
+        for soft, name in enumerate(("non_soft_story", "soft_story")):
+            (root / name).mkdir(parents=True, exist_ok=True)
+            for i in range(counts[soft]):
+                self.street([seed, soft, i], soft).save(root / name / f"{i}.png")
+        return root
+
+    @staticmethod
+    def placeholder(size=(200, 200)):
+        picture = Image.new("RGB", size, (228, 227, 223))
+        ImageDraw.Draw(picture).text((size[0] / 2, size[1] / 2), "Sorry, no imagery here.", "black", anchor="mm")
+        return picture
 
     @staticmethod
     def voc(path, boxes, size=(192, 96)):

@@ -1,4 +1,4 @@
-"""Checkpoints, stopping on a signal or on divergence, the progress bar, and logged pictures."""
+"""Checkpoints, stopping on a signal or on divergence, the progress bar, and logged outputs."""
 
 import logging
 import math
@@ -19,6 +19,7 @@ from torchvision.transforms.functional import to_pil_image
 from muntin.files.atomic import replacing
 from muntin.files.checkpoints import read_checkpoint, write_checkpoint
 from muntin.files.errors import MuntinError, require
+from muntin.files.tables import write_table
 from muntin.lightning_modules.base import BaseTask
 
 log = logging.getLogger(__name__)
@@ -130,11 +131,17 @@ class StepBar(TQDMProgressBar):
         self.train_progress_bar.set_description(f"Epoch {trainer.current_epoch}", refresh=False)
 
 
-class LogPictures(Callback):
-    """Writes the task's pictures after each validation, to the run's folder and to W&B if it is on."""
+class LogOutputs(Callback):
+    """Writes the task's tables and pictures after each validation to the run's folder, and its pictures to W&B too."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder / "pictures"
+        self.folder = folder
+
+    def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
+        assert isinstance(task, BaseTask)
+        if trainer.is_global_zero:
+            for name, (header, rows) in task.tables().items():
+                write_table(self.folder / name, header, rows)
 
     def on_validation_batch_end(
         self, trainer: Trainer, task: LightningModule, outputs: Any, batch: dict[str, Tensor], batch_idx: int, *_: int
@@ -143,7 +150,7 @@ class LogPictures(Callback):
         if batch_idx or not trainer.is_global_zero or trainer.sanity_checking:
             return
         for name, picture in task.pictures(batch).items():
-            path = self.folder / f"{name}-{trainer.global_step:06d}.png"
+            path = self.folder / "pictures" / f"{name}-{trainer.global_step:06d}.png"
             with replacing(path) as scratch:
                 to_pil_image(picture.cpu()).save(scratch, compress_level=3)
             for logger in trainer.loggers:

@@ -37,14 +37,15 @@ def fit(*args: str) -> Path:
     if cli.checkpoint and (not resume or Path(cli.config.ckpt_path).resolve().parent == folder.resolve()):
         resume = Path(cli.config.ckpt_path)
     # Before any other process starts, so that bad input is reported once and leaves no folder.
+    cli.checkpoint = None
+    first_step = task.restore(read_checkpoint(resume), resume) if resume else 0
+    data.classes = task.classes
     data.load("fit")
-    cli.checkpoint, first_step = None, 0
     if resume:
-        first_step = task.restore(read_checkpoint(resume), resume)
         cli.csv_log.keep_until(first_step)
         say("Resuming %s from step %d", resume, first_step)
     else:
-        task.start()
+        task.start(data)
 
     with ExitStack() as stack:
         if trainer.is_global_zero:
@@ -85,7 +86,7 @@ def fetch(*args: str) -> None:
     """Download and cache the weights and data that a recipe needs, so that it then runs with no internet."""
     cli = MuntinCLI("fetch", "Download and cache the weights and data that a recipe needs.", args)
     cli.datamodule.load("fit")
-    cli.model.start()
+    cli.model.start(cli.datamodule)
     log.info("Wrote the data to %s. Pretrained weights are in Hugging Face's cache (HF_HOME)", cache_root())
 
 
@@ -96,7 +97,7 @@ def _score(command: str, subset: str, args: tuple[str, ...]) -> dict[str, Any]:
     task.restore(cli.checkpoint, Path(cli.config.ckpt_path))
     if cli.config.regressor_path:
         task.use_regressor(Path(cli.config.regressor_path))
-    data.seen = task.seen
+    data.seen, data.classes = task.seen, task.classes
     data.load(command)
     try:
         getattr(trainer, command)(task, datamodule=data, verbose=False)
@@ -114,7 +115,7 @@ def _score(command: str, subset: str, args: tuple[str, ...]) -> dict[str, Any]:
     }
     if trainer.is_global_zero:
         write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
-        write_text(folder / "report.html", kind_of(cli.checkpoint).report(task.evaluation, data, metrics))
+        write_text(folder / "report.html", kind_of(cli.checkpoint).report(task, data, metrics))
         log.info("Trained on %s\nScored on %s", metrics["trained_on"], metrics["scored_on"])
         if command == "test":
             log.info("Left out %d whose pictures the checkpoint was trained or chosen on", data.left_out)

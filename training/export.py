@@ -34,7 +34,7 @@ def export(ckpt_path: str, out: str = "model.onnx", regressor_path: str | None =
     checkpoint = read_checkpoint(ckpt_path)
     kind = kind_of(checkpoint)
     reader = kind.load(checkpoint, ckpt_path, regressor_path)
-    pictures = torch.rand(3, *kind.PICTURE_SHAPE, generator=torch.Generator().manual_seed(0))
+    pictures = torch.rand(3, *reader.picture_shape, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         expected = reader(pictures)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -48,12 +48,14 @@ def export(ckpt_path: str, out: str = "model.onnx", regressor_path: str | None =
             verbose=False,
         )
     assert program
-    program.model.metadata_props.update({"trained_on": checkpoint["muntin"]["trained_on"], **kind.METADATA})
+    program.model.metadata_props.update({"trained_on": checkpoint["muntin"]["trained_on"], **kind.metadata(reader)})
     with replacing(path) as scratch:
         program.save(scratch, external_data=False)
         answers = onnxruntime.InferenceSession(scratch).run(None, {"image": pictures.numpy()})
         for (name, value), answer in zip(expected.items(), answers, strict=True):
-            if not torch.allclose(torch.from_numpy(answer), value, rtol=1e-2, atol=1e-2, equal_nan=True):
+            if not torch.allclose(
+                torch.from_numpy(answer).float(), value.float(), rtol=1e-2, atol=1e-2, equal_nan=True
+            ):
                 raise MuntinError(
                     f"{ckpt_path}: ONNX Runtime gives another {name} than PyTorch, so nothing was written"
                 )

@@ -7,6 +7,8 @@ from functools import cache
 
 import torch
 
+from muntin.files.errors import InputError
+
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 HEAP = 4 << 30
 
@@ -20,6 +22,17 @@ def fast_precision(accelerator: object) -> str:
     else:
         fast = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return "bf16-mixed" if fast else "32-true"
+
+
+def find_devices(names: str | None) -> list[torch.device]:
+    """The devices that a `--device` option names."""
+    if names in (None, "all"):
+        gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+        return gpus[: None if names else 1] or [torch.device("cpu")]
+    try:
+        return [torch.zeros(1, device=name.strip()).device for name in str(names).split(",")]
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"--device {names}: {str(error).splitlines()[0]}") from None
 
 
 @cache

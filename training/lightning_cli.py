@@ -22,7 +22,7 @@ from muntin.datamodules.base import BaseDataModule
 from muntin.files.checkpoints import Checkpoint, read_checkpoint
 from muntin.files.errors import InputError, MuntinError, require
 from muntin.lightning_modules.base import BaseTask
-from muntin.training.callbacks import LogPictures, RunCheckpoints, SafeCheckpointIO, StepBar
+from muntin.training.callbacks import LogOutputs, RunCheckpoints, SafeCheckpointIO, StepBar
 from muntin.training.csv_log import CSVLog
 from muntin.training.hardware import fast_precision, keep_freed_memory
 from muntin.training.option_errors import explain
@@ -112,6 +112,10 @@ class MuntinCLI(LightningCLI):
 
     def before_instantiate_classes(self) -> None:
         self.folder = out_folder(self.config.out, self.name)
+        if self.checkpoint:
+            made_by, asked = self.checkpoint["muntin"]["model"]["class_path"], self.config.model.class_path
+            other = f"a checkpoint for {self.checkpoint['muntin']['kind']}, and the config is for another task"
+            require(made_by == asked, f"{self.config.ckpt_path}: {other}")
         require(self.config.get("data"), "the config has no data section; start from a recipe such as sgan.yaml")
         # Left out, so that the file can start another run as it stands.
         settings = self.config.clone()
@@ -134,7 +138,7 @@ class MuntinCLI(LightningCLI):
         self.csv_log, self.checkpoints = CSVLog(self.folder), RunCheckpoints(self.folder)
         if fitting:
             loggers = [self.csv_log, *loggers]
-            callbacks += [self.checkpoints, LogPictures(self.folder)]
+            callbacks += [self.checkpoints, LogOutputs(self.folder)]
         settings = {
             "logger": loggers or False,
             "callbacks": callbacks,

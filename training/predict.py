@@ -1,22 +1,30 @@
 """The `predict` command. It needs no Lightning, which keeps its start quick."""
 
+import copy
 import logging
 from pathlib import Path
 
 import torch
 
 from muntin.files.checkpoints import read_checkpoint
-from muntin.files.errors import InputError, require
-from muntin.files.pictures import find_files
-from muntin.training.hardware import keep_freed_memory
-from muntin.training.kinds import kind_of
+from muntin.files.errors import require
+from muntin.files.picture_labels import picture_names
+from muntin.training.hardware import find_devices, keep_freed_memory
+from muntin.training.kinds import Job, kind_of
 from muntin.training.run import out_folder
 
 log = logging.getLogger(__name__)
 
 
 def predict(
-    ckpt_path: str, input: str, out: str | None = None, regressor_path: str | None = None, device: str | None = None
+    ckpt_path: str,
+    input: str,
+    out: str | None = None,
+    device: str | None = None,
+    maps: bool = False,
+    buildings: str | None = None,
+    exact: bool = False,
+    regressor_path: str | None = None,
 ) -> Path:
     """Read pictures with a checkpoint, and write `predictions.csv`.
 
@@ -24,21 +32,27 @@ def predict(
         ckpt_path: The checkpoint.
         input: A picture, or a folder with pictures at any depth. For a window model, each shows one window.
         out: The folder to write to; by default a new one under runs/.
-        regressor_path: A stage-2 regressor, which then gives the geometry.
-        device: Such as cpu or cuda:1; by default a GPU if there is one.
+        device: Such as cpu or cuda:1; `cuda:0,cuda:1` or `all` shares the pictures out. By default a GPU, if any.
+        maps: For a classifier, also write each picture's class activation map to maps/.
+        buildings: For a classifier, also write one answer for each building to buildings.csv. Give a table with
+            `file` and `building`, or `folders` if each folder holds one building.
+        exact: For a classifier, always compute in float32, and not in 8 bits or bf16 where those are faster.
+        regressor_path: For a window model, a stage-2 regressor, which then gives the geometry.
     """
-    source, folder = Path(input), out_folder(out, "predict")
+    source, folder = Path(input).expanduser(), out_folder(out, "predict")
     require(source.exists(), f"{source}: no such file or folder")
-    files, base = (find_files(source), source) if source.is_dir() else ([source], source.parent)
-    require(files, f"{source}: no pictures here")
+    base, names = (
+        (source, picture_names(source, folder / "maps")) if source.is_dir() else (source.parent, [source.name])
+    )
+    job, devices = Job(base, names, folder, maps, buildings, exact), find_devices(device)
     checkpoint = read_checkpoint(ckpt_path)
-    kind = kind_of(checkpoint)
-    reader = kind.load(checkpoint, ckpt_path, regressor_path)
-    try:
-        reader.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"--device {device}: {str(error).splitlines()[0]}") from None
+    kind, trained_on = kind_of(checkpoint), checkpoint["muntin"]["trained_on"]
+    for option in ("maps", "buildings"):
+        require(option in kind.OPTIONS or not getattr(job, option), f"{ckpt_path}: --{option} is for classifiers")
+    reader: torch.nn.Module = kind.load(checkpoint, ckpt_path, regressor_path)
+    del checkpoint
     keep_freed_memory()
-    written: Path = kind.predict(reader, files, base, folder)
-    log.info("Trained on %s\nWrote %s (%d pictures)", checkpoint["muntin"]["trained_on"], written, len(files))
-    return written
+    readers = [(copy.deepcopy(reader) if len(devices) > 1 else reader).to(place) for place in devices]
+    written: list[Path] = kind.predict(readers, job)
+    log.info("Trained on %s\nWrote %s (%d pictures)", trained_on, ", ".join(map(str, written)), len(names))
+    return written[0]

@@ -22,6 +22,13 @@ FIGURES = {
     "top_cols_accuracy": ("Top row", ".1%", "its panes are right"),
     "arch_accuracy": ("Arch", ".1%", "rounded or square is right"),
     "transom_error": ("Transom error", ".1%", "of the window's height"),
+    "accuracy": ("Accuracy", ".1%", "the best guess is right"),
+    "balanced_accuracy": ("Mean over classes", ".1%", "each class present counts equally"),
+    "precision": ("Precision", ".1%", "of the best guess, for {positive}"),
+    "recall": ("Recall", ".1%", "of the best guess, for {positive}"),
+    "f1": ("F1", ".1%", "of the best guess, for {positive}"),
+    "average_precision": ("Average precision", ".1%", "of the ranking, for {positive}"),
+    "unusable": ("Unusable", ".1%", "no picture is like those in training"),
     "calibration_error": ("Calibration error", ".1%", "gap between confidence and accuracy"),
 }
 
@@ -35,16 +42,29 @@ class Case:
 
 
 def render_report(
-    title: str, metrics: dict[str, Any], classes: Sequence[str], confusion: list[list[int]] | None, cases: list[Case]
+    title: str,
+    metrics: dict[str, Any],
+    classes: Sequence[str],
+    confusion: list[list[int]] | None,
+    cases: dict[str, list[Case]],
+    positive: str | None = None,
 ) -> str:
-    """The page. `confusion` has a row for each true class."""
+    """The page. `confusion` has a row for each true class, `cases` go by heading, and `positive` is screened for."""
+    figures = [
+        (name, format(metrics[key], form), note.format(positive=positive or "each class, averaged"))
+        for key, (name, form, note) in FIGURES.items()
+        if key in metrics
+    ]
+    values = {"title": title, "metrics": metrics, "figures": figures, "classes": classes, "positive": positive}
+    return render_page(Path(__file__).with_name("report.html"), confusion=confusion, cases=cases, **values)
+
+
+def render_page(template: Path, **values: Any) -> str:
+    """A page in which text stays text, and `picture|inline` is a picture's address."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["inline"] = _inline
-    figures = [
-        (name, format(metrics[key], form), note) for key, (name, form, note) in FIGURES.items() if key in metrics
-    ]
-    page = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
-    return page.render(title=title, metrics=metrics, figures=figures, classes=classes, confusion=confusion, cases=cases)
+    page = environment.from_string(template.read_text(encoding="utf-8")).render(values)
+    return page.encode(errors="replace").decode()  # A file's name may be in no encoding.
 
 
 def _inline(picture: Image.Image) -> str:

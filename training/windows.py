@@ -1,7 +1,7 @@
 """Predictions and reports for window models."""
 
 import math
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from PIL import Image
 
-from muntin.files.parallel import map_ahead
-from muntin.files.pictures import cut, read_picture
+from muntin.files.pictures import read_picture, whole
 from muntin.files.tables import path_cell, write_table
 from muntin.grammar.structure import PATCH, TYPES
+from muntin.networks.inference import as_pictures, run_batches
 from muntin.networks.window_net import WindowReader
+from muntin.training.kinds import Job
 
 if TYPE_CHECKING:
     from muntin.datamodules.windows import WindowDataModule
-    from muntin.lightning_modules.base import Evaluation
+    from muntin.lightning_modules.sgan import SGANTask
 
-PICTURE_SHAPE = (3, PATCH, PATCH)
-METADATA = {"types": ",".join(TYPES)}
+OPTIONS = ()
 WORST = 36
 
 _COUNTS = ("rows", "cols", "top_cols", "arch")
@@ -30,39 +30,46 @@ _PARAMETERS = ("xmin", "ymin", "xmax", "ymax", "cell_width", "cell_height")
 load = WindowReader.from_checkpoint
 
 
-def predict(reader: WindowReader, files: list[Path], base: Path, folder: Path) -> Path:
+def metadata(reader: WindowReader) -> dict[str, str]:
+    return {"types": ",".join(TYPES)}
+
+
+def predict(readers: Sequence[WindowReader], job: Job) -> list[Path]:
     """Write `predictions.csv`, with the corners and the cell in each picture's own pixels."""
 
-    def read_patch(path: Path) -> tuple[np.ndarray, tuple[int, int]]:
-        picture = read_picture(path)
-        return cut(picture, (0, 0, *picture.size), PATCH), picture.size
+    def load(names: Sequence[str]) -> list[tuple[np.ndarray, tuple[int, int]]]:
+        return [(whole(picture, PATCH), picture.size) for picture in (read_picture(job.base / name) for name in names)]
 
-    device = reader.network.temperature.device
-    patches, names, rows = map_ahead(read_patch, files, "Reading windows"), iter(files), []
-    while batch := list(islice(patches, 512 if device.type == "cuda" else 64)):
-        pixels, sizes = zip(*batch, strict=True)
-        with torch.inference_mode():
-            answers = _by_window(reader(torch.from_numpy(np.stack(pixels)).to(device).permute(0, 3, 1, 2) / 255))
-        for answer, size in zip(answers, sizes, strict=True):
+    def look(reader: WindowReader, loaded: list[tuple[np.ndarray, tuple[int, int]]]) -> list[Sequence[object]]:
+        pixels, sizes = zip(*loaded, strict=True)
+        rows: list[Sequence[object]] = []
+        for answer, size in zip(_by_window(reader(as_pictures(np.stack(pixels), reader))), sizes, strict=True):
             kind, confidence = _best_guess(answer)
             parameters = answer.get("parameters", [math.nan] * 6)
             rows.append(
-                [path_cell(next(names).relative_to(base)), kind]
-                + [_cell(confidence, 4)]
+                [kind, _cell(confidence, 4)]
                 + [_cell(answer.get(name, math.nan), 0 if name in _COUNTS else 4) for name in _COLUMNS]
                 + [_cell(value * size[i % 2] / PATCH, 2) for i, value in enumerate(parameters)]
             )
-    write_table(folder / "predictions.csv", ("file", "label", "confidence", *_COLUMNS, *_PARAMETERS), rows)
-    return folder / "predictions.csv"
+        return rows
+
+    path, answers = (
+        job.folder / "predictions.csv",
+        run_batches(readers, job.names, load, look, "Reading windows", (32, 512)),
+    )
+    rows = ([path_cell(name), *row] for name, row in zip(job.names, answers, strict=True))
+    write_table(path, ("file", "label", "confidence", *_COLUMNS, *_PARAMETERS), rows)
+    return [path]
 
 
-def report(evaluation: "Evaluation", data: "WindowDataModule", metrics: dict[str, Any]) -> str:
+def report(task: "SGANTask", data: "WindowDataModule", metrics: dict[str, Any]) -> str:
     """The page for one validation or test pass."""
     from muntin.grammar.sketch import sketch
     from muntin.lightning_modules.window_scores import confusion
     from muntin.training.report import Case, render_report
 
-    read, truth = evaluation.predicted, evaluation.truth
+    assert task.evaluation
+    read, truth = task.evaluation.predicted, task.evaluation.truth
     classifies = "probabilities" in read
     if classifies:
         badness = -read["probabilities"].gather(1, truth["label"][:, None])[:, 0]
@@ -85,7 +92,8 @@ def report(evaluation: "Evaluation", data: "WindowDataModule", metrics: dict[str
             said: sketch(patch, answer, "#ffd400"),
         }
         cases.append(Case(names[place], views))
-    return render_report("Windows", metrics, TYPES, confusion(read, truth).tolist() if classifies else None, cases)
+    counts = confusion(read, truth).tolist() if classifies else None
+    return render_report("Windows", metrics, TYPES, counts, {"The worst cases": cases})
 
 
 def _by_window(columns: dict[str, torch.Tensor]) -> list[dict[str, Any]]:

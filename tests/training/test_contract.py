@@ -1,6 +1,5 @@
 """What every packaged recipe does. Its runs on several processes are in test_processes.py."""
 
-import csv
 import json
 import os
 import signal
@@ -15,20 +14,33 @@ from lightning import Callback
 
 from muntin import configs
 from muntin.files.checkpoints import read_checkpoint
-from muntin.files.pictures import cut
+from muntin.files.pictures import whole
 
-RECIPES = [
-    path.name for path in Path(configs.__file__).parent.glob("*.yaml") if "model" in yaml.safe_load(path.read_text())
-]
+CONFIGS = {path.name: yaml.safe_load(path.read_text()) for path in Path(configs.__file__).parent.glob("*.yaml")}
+RECIPES = {name: config["model"]["class_path"].split(".")[-1] for name, config in CONFIGS.items() if "model" in config}
+
+
+def check_windows(metrics, report, row, answers):
+    assert 0 <= metrics["top1"] <= metrics["top2"] <= metrics["top3"] <= 1 and metrics["mae"] > 0
+    assert metrics["trained_on"].startswith("21 rendered windows") and metrics["scored_on"] == "21 rendered windows"
+    assert report.count("data:image/jpeg") == 3 * 21
+    assert float(row["xmax"]) == pytest.approx(answers["parameters"][0, 2] * 3, abs=0.02)
+
+
+def check_classes(metrics, report, row, answers):
+    assert all(0 <= metrics[key] <= 1 for key in ("accuracy", "precision", "recall", "f1"))
+    assert metrics["trained_on"].startswith("44 pictures") and (metrics["count"], metrics["left_out"]) == (8, 52)
+    assert report.count("data:image/jpeg") >= 2 * 4
+    assert row["usable"] == str(answers["usable"][0]).lower()
+
+
+# For each task: the fixture that makes it small, and what its outputs must show.
+TASKS = {"SGANTask": ("tiny", check_windows), "ClassificationTask": ("tiny_classifier", check_classes)}
 
 
 def same_weights(a, b):
     a, b = (read_checkpoint(path)["state_dict"] for path in (a, b))
     return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
-
-
-def rows(path):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
 @pytest.fixture
@@ -46,8 +58,9 @@ def interrupt(monkeypatch):
 
 
 @pytest.mark.parametrize("recipe", sorted(RECIPES))
-def test_contract(recipe, muntin, tiny, samples, interrupt, tmp_path):
-    fit = ["fit", "--config", recipe, *tiny, "--out"]
+def test_contract(recipe, muntin, request, rows, samples, interrupt, tmp_path):
+    small, check = TASKS[RECIPES[recipe]]
+    fit = ["fit", "--config", recipe, *request.getfixturevalue(small), "--out"]
     muntin(*fit, "whole")
     assert {"config.yaml", "best.ckpt", "last.ckpt", "metrics.csv", "pictures"} <= set(os.listdir("whole"))  # noqa: PTH208
 
@@ -65,18 +78,14 @@ def test_contract(recipe, muntin, tiny, samples, interrupt, tmp_path):
 
     alone = (tmp_path / "whole/best.ckpt").rename(tmp_path / "alone.ckpt")
     muntin("test", "--ckpt_path", alone, "--out", "tested")
-    metrics = json.loads(Path("tested/metrics.json").read_text())
-    assert 0 <= metrics["top1"] <= metrics["top2"] <= metrics["top3"] <= 1 and metrics["mae"] > 0
-    assert metrics["trained_on"].startswith("21 rendered windows") and metrics["scored_on"] == "21 rendered windows"
-    assert Path("tested/report.html").read_text().count("data:image/jpeg") == 3 * 21
-
     picture = samples.picture(0)
-    picture.save("window.png")
-    muntin("predict", "--ckpt_path", alone, "--input", "window.png", "--out", "predicted")
+    picture.save("picture.png")
+    muntin("predict", "--ckpt_path", alone, "--input", "picture.png", "--out", "predicted")
     (row,) = rows("predicted/predictions.csv")
     muntin("export", "--ckpt_path", alone, "--out", "model.onnx")
-    patch = cut(picture, (0, 0, *picture.size), 64).transpose(2, 0, 1)[None].astype(np.float32) / 255
     session = onnxruntime.InferenceSession("model.onnx")
-    probabilities, parameters = session.run(["probabilities", "parameters"], {"image": patch})
-    assert row["file"] == "window.png" and float(row["confidence"]) == pytest.approx(probabilities.max(), abs=1e-3)
-    assert float(row["xmax"]) == pytest.approx(parameters[0, 2] * 3, abs=0.02)
+    outputs = session.run(None, {"image": whole(picture, 64).transpose(2, 0, 1)[None].astype(np.float32) / 255})
+    answers = {output.name: value for output, value in zip(session.get_outputs(), outputs, strict=True)}
+    assert row["file"] == "picture.png"
+    assert float(row["confidence"]) == pytest.approx(answers["probabilities"].max(), abs=1e-3)
+    check(json.loads(Path("tested/metrics.json").read_text()), Path("tested/report.html").read_text(), row, answers)

@@ -52,3 +52,18 @@ def test_a_gpu_checkpoint_scores_the_same_on_a_cpu_and_predicts(muntin, on_gpu, 
     samples.picture(0).save("a.png")
     muntin("predict", "--ckpt_path", "run/best.ckpt", "--input", "a.png", "--out", "p")
     assert len(Path("p/predictions.csv").read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize("recipe", ["soft_story.yaml", "soft_story_paper.yaml"])
+def test_a_classifier_from_a_gpu_answers_the_same_on_a_cpu(muntin, tiny_classifier, samples, rows, recipe, tmp_path):
+    muntin(
+        "fit", "-c", recipe, *tiny_classifier, "--trainer.accelerator=cuda", "--trainer.precision=null", "--out", "run"
+    )
+    root = samples.streets(tmp_path / "new", (4, 4), seed=1)
+    muntin("test", "--ckpt_path", "run/last.ckpt", "--trainer.accelerator=cuda", "--data.root", root)
+    for device in ("all", "cpu"):
+        muntin(
+            "predict", "--ckpt_path=run/last.ckpt", "--input", root, "--maps=true", "--device", device, "--out", device
+        )
+    gpu, cpu = ([float(row["p_soft_story"]) for row in rows(f"{name}/predictions.csv")] for name in ("all", "cpu"))
+    assert gpu == pytest.approx(cpu, abs=0.1)

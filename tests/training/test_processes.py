@@ -19,7 +19,8 @@ from lightning import Callback
 
 class Spy(Callback):
     def on_train_batch_end(self, trainer, task, outputs, batch, index):
-        self.seen = {"batch": batch["image"], "noise": task._noise.initial_seed()}
+        noise = getattr(task, "_noise", torch).initial_seed()
+        self.seen = {"batch": batch.get("image", batch.get("index")), "noise": noise}
 
     def on_train_end(self, trainer, task):
         torch.save(self.seen | {"weights": task.state_dict()}, f"rank{trainer.global_rank}.pt")
@@ -62,6 +63,25 @@ def test_two_devices_stop_resume_and_score_like_one(spawn, muntin, tiny, spied):
     finish(spawn(*test, "two", "--trainer.devices=2"))
     one, two = (json.loads(Path(name, "metrics.json").read_text()) for name in ("one", "two"))
     assert two["count"] == 21 and two == pytest.approx(one, abs=1e-4)
+
+
+@pytest.mark.parametrize("recipe", ["soft_story.yaml", "soft_story_paper.yaml"])
+def test_a_classifiers_ranks_agree_after_the_unfreeze(recipe, spawn, muntin, tiny_classifier, spied, tmp_path):
+    fit = ["fit", "-c", recipe, *tiny_classifier, "--model.lr=1e-3"]
+    finish(spawn(*fit, spied, "--trainer.devices=2", "--out", "run", MUNTIN_CACHE=str(tmp_path / "cold")))
+    check_ranks()
+    muntin(*fit, "--trainer.max_epochs=1", "--out", "frozen")
+    tuned, frozen = (read_checkpoint(f"{name}/last.ckpt")["state_dict"] for name in ("run", "frozen"))
+    first = "network.features.backbone.model.conv1.0.weight"
+    assert tuned["tuned"] and not frozen["tuned"] and not torch.equal(tuned[first], frozen[first])
+    assert Path("run/doubtful_labels.csv").read_text() == Path("frozen/doubtful_labels.csv").read_text()
+
+    if recipe == "soft_story.yaml":
+        test = ["test", "--ckpt_path", "run/last.ckpt", "--trainer.accelerator=cpu", "--out"]
+        muntin(*test, "one")
+        finish(spawn(*test, "two", "--trainer.devices=2"))
+        one, two = (json.loads(Path(name, "metrics.json").read_text()) for name in ("one", "two"))
+        assert two["count"] == 8 and two == pytest.approx(one, abs=1e-4)
 
 
 def test_two_torchrun_nodes_share_a_cold_cache_and_one_new_folder(spawn, tiny, spied, samples, tmp_path):

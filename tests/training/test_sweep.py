@@ -58,3 +58,11 @@ def test_each_trial_gets_its_own_gpu(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     assert [slot["CUDA_VISIBLE_DEVICES"] for slot in _slots(None)] == ["4", "6"]
+
+
+def test_the_classifiers_sweep_file_gives_a_command_that_trains(muntin, tiny_classifier):
+    search = SweepFile("soft_story_sweep.yaml", tiny_classifier)
+    arguments = search.arguments(search.suggest([]) | {"model.init_args.backbone": "test_vit"})
+    muntin(*arguments, "--out", "trial")
+    assert json.loads(Path("trial/best.json").read_text())[search.metric.removeprefix("val/")] > 0
+    assert yaml.safe_load(Path("trial/config.yaml").read_text())["model"]["init_args"]["side"] == 168

@@ -1,0 +1,1 @@
+"""Semi-automatic labelling: train on what people labelled, label the rest, and ask about the doubtful."""

@@ -1,0 +1,171 @@
+"""The `label` command."""
+
+import logging
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from muntin.datamodules.album import Album
+from muntin.files.atomic import write_text
+from muntin.files.cache import digest
+from muntin.files.errors import require
+from muntin.files.picture_labels import TABLE, UNUSABLE, Entry, from_folders, from_table, picture_names
+from muntin.files.pictures import read_picture
+from muntin.files.survey import PROBLEMS
+from muntin.files.tables import path_cell, write_table
+from muntin.labelling.ledger import Ledger
+from muntin.labelling.rounds import NOT_A_CLASS, UNLABELLED, Round, Rounds
+from muntin.networks.classifier import BACKBONE, NOVEL, Classifier
+from muntin.networks.screening import interval
+from muntin.training.hardware import find_devices, keep_freed_memory
+from muntin.training.report import render_page
+from muntin.training.run import holding, out_folder
+
+log = logging.getLogger(__name__)
+
+
+def label(
+    pictures: str,
+    out: str | None = None,
+    count: int = 20,
+    classes: list[str | int] | None = None,
+    labels: str | None = None,
+    backbone: str = BACKBONE,
+    side: int = 224,
+    pretrained: bool = True,
+    device: str | None = None,
+) -> Path:
+    """Train on the pictures that people have labelled, label the rest, and list those most worth a person's look.
+
+    Answer in `review.csv`, or correct `labels.csv`, and run it again.
+
+    Args:
+        pictures: A folder with a few labelled pictures in a folder for each class, and the rest loose or in
+            unlabelled/. Or a folder of pictures with a label table.
+        out: Where the labels are kept; by default a folder under runs/ that is the same for the same pictures.
+        count: How many pictures to ask about.
+        classes: Classes that have no labelled picture yet, such as [flat,gable,hip].
+        labels: The label table; by default labels.csv among the pictures, if there is one.
+        backbone: Any timm model. It stays frozen.
+        side: Pictures are stretched to this many pixels a side.
+        pretrained: Use the backbone's pretrained weights.
+        device: Such as cpu or cuda:1; by default a GPU if there is one.
+
+    Returns:
+        The path of `labels.csv`.
+    """
+    require(1 <= count <= 1000, "--count must be from 1 to 1000")
+    root = Path(pictures).expanduser()
+    folder = out_folder(out or f"runs/label-{root.resolve().name}-{digest(str(root.resolve()))[:4]}", "label")
+    table, names = Path(labels).expanduser() if labels else root / TABLE, picture_names(root)
+    is_ours = table.resolve() == (folder / TABLE).resolve()
+    entries = from_table(table, names) if (labels or table.is_file()) and not is_ours else from_folders(names)
+    album = Album(root, _one_each(entries, table))
+    (place, *_) = find_devices(device)
+    ledger = Ledger(folder, album.entries, album.digests.tolist(), [str(name) for name in classes or []])
+    require(
+        len(ledger.classes) >= 2,
+        f"{root}: two classes are needed, and this has {', '.join(ledger.classes) or 'none'}. "
+        "Put a few pictures in a folder for each, or name them with --classes [a,b]",
+    )
+    require(not album.problems.all(), f"{root}: every picture is unreadable or a placeholder")
+    with holding(folder):
+        keep_freed_memory()
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            network = Classifier(backbone, side, classes=ledger.classes).eval()
+        if pretrained:
+            network.features.backbone.load_pretrained()
+        numbers = {name: number for number, name in enumerate(ledger.classes)} | {UNUSABLE: NOT_A_CLASS, "": UNLABELLED}
+        lines = [ledger.lines[entry.name] for entry in album.entries]
+        given = np.array([numbers[line.label] for line in lines])
+        held_out = np.array([entry.split in ("val", "test") for entry in album.entries])
+        found = Rounds(album, network.to(place)).run(given, count, np.array([line.checked for line in lines]), held_out)
+        ledger.write(_cells(album, found, given, ledger.classes))
+        summary = _summary(album, found, given, ledger.classes)
+        page = _write_review(album, found, ledger, summary)
+    log.info("%s\nWrote %s, %s and %s", "\n".join(summary), ledger.path, ledger.review, page)
+    if found.picks:
+        log.info("Look at %s, fill in the `label` column of %s, and run this again.", page.name, ledger.review.name)
+    fit = ["muntin", "fit", "--config", "soft_story.yaml", "--data.root", str(root), "--data.labels", str(ledger.path)]
+    log.info("For a checkpoint: %s", shlex.join(fit))
+    return ledger.path
+
+
+def _one_each(entries: list[Entry], table: Path) -> list[Entry]:
+    first: dict[str, Entry] = {}
+    for entry in sorted(entries, key=lambda entry: (entry.by_model, not entry.label)):
+        kept = first.setdefault(entry.name, entry)
+        agree = entry.by_model or entry.label in ("", kept.label)
+        require(agree, f"{table}: {entry.name} has two rows, with different labels")
+    return sorted(first.values(), key=lambda entry: entry.name)
+
+
+def _cells(album: Album, found: Round, given: np.ndarray, classes: list[str]) -> dict[str, dict[str, object]]:
+    sides = {row: "test" if place % 3 == 2 else "val" for place, row in enumerate(found.sample.tolist())}
+    guesses, confidences = found.probabilities.argmax(1).tolist(), found.probabilities.max(1).tolist()
+    cells: dict[str, dict[str, object]] = {}
+    for row, entry in enumerate(album.entries):
+        own = cells[entry.name] = {"building": entry.building, "city": entry.city, "split": entry.split}
+        if given[row] != UNLABELLED:
+            own["split"] = entry.split if entry.split in ("val", "test") else sides.get(row, "train")
+        elif album.problems[row]:
+            own |= {"usable": "false", "reason": PROBLEMS[album.problems[row]]}
+        elif confidences[row] > 0:
+            own |= dict.fromkeys(("label", "guess"), classes[guesses[row]]) | {"source": "model"}
+            own |= {"confidence": round(confidences[row], 4), "usable": "true"}
+            own |= {} if found.usable[row] else {"usable": "false", "reason": NOVEL}
+    return cells
+
+
+def _summary(album: Album, found: Round, given: np.ndarray, classes: list[str]) -> list[str]:
+    def tally(numbers: np.ndarray) -> str:
+        counts = Counter(numbers.tolist())
+        names = dict(enumerate(classes)) | ({NOT_A_CLASS: UNUSABLE} if counts[NOT_A_CLASS] else {})
+        return f"{len(numbers)} pictures ({', '.join(f'{counts[number]} {name}' for number, name in names.items())})"
+
+    guesses, answered = found.probabilities.argmax(1), ~np.isnan(found.probabilities[:, 0])
+    lines = [f"People labelled {tally(given[given != UNLABELLED])}."]
+    if answered.any():
+        lines.append(
+            f"The model labelled {tally(np.where(found.usable, guesses, -1)[answered & (given == UNLABELLED)])}."
+        )
+    else:
+        lines.append("There is no model yet: it needs labelled pictures of two classes.")
+    if skipped := Counter(PROBLEMS[problem] for problem in album.problems.tolist() if problem):
+        lines.append(f"Left out: {', '.join(f'{count} {problem}' for problem, count in skipped.items())}.")
+    scored = found.sample[(given[found.sample] >= 0) & answered[found.sample]]
+    if len(scored):
+        right = int((guesses[scored] == given[scored]).sum())
+        low, high = interval(right, len(scored))
+        lines.append(
+            f"On a random sample that it never trained on, it has {right} of {len(scored)} right: "
+            f"an accuracy of {low:.0%} to {high:.0%}, with 95% confidence."
+        )
+    elif answered.any():
+        lines.append("Its accuracy is unknown until the pictures picked at random have labels.")
+    return lines
+
+
+def _write_review(album: Album, found: Round, ledger: Ledger, summary: list[str]) -> Path:
+    header, cards = ("file", "label", "reason", "current", "guess", "confidence", "number"), []
+    for number, (row, reason) in enumerate(found.picks.items(), 1):
+        name, chances = album.entries[row].name, found.probabilities[row]
+        picture = read_picture(album.root / name, 480)
+        picture.thumbnail((480, 480))
+        card = {"file": path_cell(name), "reason": reason, "current": ledger.lines[name].label, "number": number}
+        # The sample judges the model, so whoever labels it must not see the guess.
+        if reason == "uncertain":
+            card |= {"guess": ledger.classes[chances.argmax()], "confidence": round(float(chances.max()), 4)}
+        cards.append(card | {"picture": picture})
+    write_table(ledger.review, header, [[card.get(column) for column in header] for card in cards])
+    page = ledger.review.with_suffix(".html")
+    template = Path(__file__).with_name("review.html")
+    write_text(
+        page,
+        render_page(template, name=album.root.resolve().name, summary=summary, cards=cards, classes=ledger.classes),
+    )
+    return page

@@ -1,0 +1,121 @@
+"""One round of labelling: learn from people's labels, answer for every picture, and choose what to ask next."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from muntin.datamodules.album import Album
+from muntin.networks.classifier import Classifier
+from muntin.networks.frozen_features import FrozenFeatures
+from muntin.networks.linear_head import BASIS_ROWS, doubtful
+
+UNLABELLED, NOT_A_CLASS = -2, -1
+SAMPLE_SHARE, LARGEST_SAMPLE = 0.2, 0.3
+"""The share of people's labels that is asked for at random, and the most that is held out."""
+
+
+@dataclass
+class Round:
+    """What a round found. Rows are the album's.
+
+    Attributes:
+        sample: The rows of the random sample that people have labelled. No model trains on them.
+        probabilities: (pictures, classes); NaN for a picture that cannot be read, and while there is no model.
+        usable: Whether each picture is like the labelled ones.
+        picks: The rows to ask about, each with the reason: `random`, `doubtful`, `uncertain` or `varied`.
+    """
+
+    sample: np.ndarray
+    probabilities: np.ndarray
+    usable: np.ndarray
+    picks: dict[int, str] = field(default_factory=dict)
+
+
+class Rounds:
+    """Rounds on one album, with a frozen backbone whose head is solved again each time."""
+
+    def __init__(self, album: Album, network: Classifier) -> None:
+        self.album, self.network, self.frozen = album, network, FrozenFeatures(network.features)
+        self.good = np.flatnonzero(album.problems == 0)
+        # Digests are as good as random, and do not change as pictures are added, moved or labelled.
+        self.order = self.good[np.unique(album.digests[self.good], return_index=True)[1]]
+
+    def features(self, rows: np.ndarray) -> np.ndarray:
+        return self.frozen.get(self.album.digests[rows], lambda place: self.album.read(rows[place], self.network.side))
+
+    def run(self, labels: np.ndarray, count: int, checked: np.ndarray, held_out: np.ndarray) -> Round:
+        """Learn from `labels`, which are classes, `NOT_A_CLASS` or `UNLABELLED`, and pick up to `count` pictures.
+
+        Args:
+            labels: People's, for each row.
+            count: How many pictures to ask about.
+            checked: A mask of the labels that are not to be doubted.
+            held_out: A mask of the rows that the user keeps for validation or testing.
+        """
+        album, head = self.album, self.network.head
+        labelled = self.good[labels[self.good] != UNLABELLED]
+        copies = dict(zip(album.digests[labelled].tolist(), labelled.tolist(), strict=True))
+        answered = np.isin(album.digests[self.order], album.digests[labelled])
+        # The sample is a whole start of the fixed order. With gaps, whoever chose what to answer would bias it.
+        size = min(int(np.r_[answered, False].argmin()), int(LARGEST_SAMPLE * len(copies)))
+        sample = np.array([copies[digest] for digest in album.digests[self.order[:size]].tolist()], np.int64)
+        groups = album.groups(labelled)
+        learnt = ~np.isin(groups, groups[np.isin(labelled, sample) | held_out[labelled]])
+        rows, groups = labelled[learnt], groups[learnt]
+
+        found = Round(sample, np.full((len(album), len(head.classes)), np.nan, np.float32), np.zeros(len(album), bool))
+        trained = len(set(labels[rows].tolist()) - {NOT_A_CLASS}) >= 2
+        doubts = self._learn(rows, labels[rows], groups) if trained else []
+        subjects = self._answer(found, trained)
+
+        wanted = math.ceil(SAMPLE_SHARE * (len(copies) + count)) - size
+        unanswered = self.order[~answered]
+        found.picks = dict.fromkeys(unanswered[: np.clip(wanted, 0, math.ceil(count / 2))].tolist(), "random")
+        found.picks |= dict.fromkeys([row for row in doubts if not checked[row]][: count // 4], "doubtful")
+        left, rest = count - len(found.picks), unanswered[~np.isin(unanswered, list(found.picks))]
+        if trained:
+            two = np.sort(found.probabilities[rest], 1)[:, -2:]
+            rest = rest[(two[:, 1] - two[:, 0] + ~found.usable[rest]).argsort(stable=True)[: 2 * left]]
+        found.picks |= dict.fromkeys(_varied(rest, subjects, left), "uncertain" if trained else "varied")
+        return found
+
+    def _learn(self, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[int]:
+        """Set the head, and return the rows whose labels are more likely wrong than right."""
+        head, features, classed = self.network.head, self.features(rows), labels >= 0
+        others = self.features(np.setdiff1d(self.order[:BASIS_ROWS], rows))
+        solution = head.solve(features[classed], labels[classed], groups[classed], others)
+        head.take(solution)
+        head.set_limit(head.set_centres(*map(torch.from_numpy, (features, labels, groups)))[torch.from_numpy(classed)])
+        doubts = doubtful(solution, solution.held_out, labels[classed])
+        return [int(rows[classed][place]) for place, _, doubt in doubts if doubt > 0.5]
+
+    def _answer(self, found: Round, trained: bool) -> np.ndarray:
+        """Fill in the answers, and return the features of what is in each picture's centre."""
+        head = self.network.head
+        subjects = np.zeros((len(self.album), head.centres.shape[1]), np.float16)
+        with tqdm(total=len(self.good), desc="Labelling", delay=1, leave=False) as bar, torch.no_grad():
+            for rows in np.array_split(self.good, math.ceil(len(self.good) / 1024)):
+                features = self.features(rows)
+                subjects[rows] = features[:, head.subject]
+                if trained:
+                    read = head(torch.from_numpy(features).to(head.bias.device))
+                    found.probabilities[rows], found.usable[rows] = read["probabilities"].cpu(), read["usable"].cpu()
+                bar.update(len(rows))
+        self.frozen.memo.save()
+        return subjects
+
+
+def _varied(rows: np.ndarray, subjects: np.ndarray, count: int) -> list[int]:
+    """`count` of `rows`, in their order: the first, and then each time the one least like those taken."""
+    rows = rows[: 4 * count]
+    vectors = subjects[rows].astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
+    likeness, taken = np.full(len(rows), -np.inf), []
+    for _ in range(min(count, len(rows))):
+        taken.append(int(likeness.argmin()))
+        likeness = np.maximum(likeness, vectors @ vectors[taken[-1]])
+        likeness[taken] = np.inf
+    return [int(rows[place]) for place in sorted(taken)]

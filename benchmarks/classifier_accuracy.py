@@ -1,9 +1,9 @@
 """Five-fold cross-validation of the classifier recipes, through `fit` and `test`, on the same folds.
 
-    python benchmarks/classifier_accuracy.py [default] [paper] [flipped] [unusable] [--sets soft_story roofs] --out DIR
+    python benchmarks/classifier_accuracy.py [default] [paper] [flipped] [--sets soft_story roofs] --out DIR
 
-`flipped` is the default recipe with a fifth of the training and validation labels changed. `unusable` gives its folds
-the unusable street pictures, which none trained on. The pictures are read from $MUNTIN_DATA/photos. Finished folds
+`flipped` is the default recipe with a fifth of the training and validation labels changed. Each default street fold is
+also shown the unusable pictures, which none trained on. The pictures are read from $MUNTIN_DATA/photos. Finished folds
 are kept, so a stopped run continues. Checkpoints are deleted once scored: these pictures allow no weights to be kept.
 """
 
@@ -15,11 +15,17 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from muntin.datamodules.album import Album
 from muntin.datamodules.gsv import GSVDataModule
+from muntin.files.checkpoints import read_checkpoint
+from muntin.files.picture_labels import from_folders, picture_names
 from muntin.files.tables import write_table
+from muntin.labelling.rounds import Rounds
+from muntin.networks.classifier import Classifier
+from muntin.training import classes as report
 from muntin.training import commands
-from muntin.training.predict import predict
 
 PHOTOS = Path(os.environ["MUNTIN_DATA"], "photos")
 SETS = {
@@ -65,9 +71,13 @@ def run_fold(variant: str, name: str, seed: int, fold: int, folder: Path) -> dic
         result["flips_listed"] = len(flipped & set(listed)) / len(flipped)
         result["listed_are_flips"] = len(flipped & set(listed)) / len(listed)
         result["flips_on_top"] = len(flipped & set(listed[: len(flipped)])) / len(flipped)
-    if variant == "unusable":
-        answers = rows(predict(str(folder / "best.ckpt"), str(root / "bad_image"), str(folder)))
-        result["bad_marked"] = float(np.mean([row["usable"] == "false" for row in answers]))
+    if (variant, name) == ("default", "soft_story"):
+        network = Classifier.from_checkpoint(read_checkpoint(folder / "best.ckpt"), folder)
+        album = Album(root / "bad_image", from_folders(picture_names(root / "bad_image")))
+        rounds = Rounds(album, network)
+        features = torch.from_numpy(rounds.features(np.arange(len(album))))
+        rounds.frozen.memo.save()
+        result["bad_marked"] = 1 - float(network.head(features)["usable"].float().mean())
     for checkpoint in folder.glob("*.ckpt"):
         checkpoint.unlink()
     return result
@@ -75,15 +85,16 @@ def run_fold(variant: str, name: str, seed: int, fold: int, folder: Path) -> dic
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("variants", nargs="*", default=["default", "paper", "flipped", "unusable"])
+    parser.add_argument("variants", nargs="*", default=["default", "paper", "flipped"])
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="each gives other folds")
     parser.add_argument("--folds", nargs="+", type=int, default=range(FOLDS), help="to share a run among processes")
     parser.add_argument("--out", type=Path, default=Path("runs/classifier_accuracy"))
     options = parser.parse_args()
+    report.WORST = report.BEST = 0  # Drawing their maps would take longer than the rest of a fold.
     lines = []
     for name in options.sets:
-        for variant in [variant for variant in options.variants if variant != "unusable" or name == "soft_story"]:
+        for variant in options.variants:
             results = []
             for seed, fold in ((seed, fold) for seed in options.seeds for fold in options.folds):
                 folder = options.out / f"{name}-{variant}-{seed}-{fold}"

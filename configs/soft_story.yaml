@@ -5,8 +5,8 @@ trainer:
 model:
   class_path: muntin.lightning_modules.classification.ClassificationTask
   init_args:
-    backbone: vit_small_patch14_dinov2.lvd142m
-    side: 224
+    backbone: vit_base_patch14_dinov2.lvd142m
+    side: 168
     depths: 4
     pooling: all
     head: solved

@@ -2,6 +2,7 @@
 
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy.ndimage import gaussian_filter
 
 STOPS = np.array([(190, 20, 90), (255, 90, 20), (255, 235, 60)])
 
@@ -9,6 +10,7 @@ STOPS = np.array([(190, 20, 90), (255, 90, 20), (255, 235, 60)])
 def show_heat(pixels: np.ndarray, heat: np.ndarray, caption: str = "") -> Image.Image:
     """(h, w, 3) bytes in dim grey, coloured from purple to yellow where the coarser `heat` is above zero."""
     picture = Image.fromarray(pixels)
+    heat = gaussian_filter(heat, len(heat) / 20, mode="nearest")  # A transformer's places are noisy one by one.
     smooth = np.asarray(
         Image.fromarray(np.nan_to_num(heat).astype(np.float32)).resize(picture.size, Image.Resampling.BICUBIC)
     )

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,9 @@ from muntin.files.survey import PROBLEMS
 from muntin.files.tables import path_cell, write_table
 from muntin.labelling.ledger import Ledger
 from muntin.labelling.rounds import NOT_A_CLASS, UNLABELLED, Round, Rounds
-from muntin.networks.classifier import BACKBONE, NOVEL, Classifier
+from muntin.networks.backbone import NoRandomWeights
+from muntin.networks.class_head import NOVEL
+from muntin.networks.classifier import BACKBONE, SIDE, Classifier
 from muntin.networks.screening import interval
 from muntin.training.hardware import find_devices, keep_freed_memory
 from muntin.training.report import render_page
@@ -34,7 +37,7 @@ def label(
     classes: list[str | int] | None = None,
     labels: str | None = None,
     backbone: str = BACKBONE,
-    side: int = 224,
+    side: int = SIDE,
     pretrained: bool = True,
     device: str | None = None,
 ) -> Path:
@@ -74,11 +77,7 @@ def label(
     require(not album.problems.all(), f"{root}: every picture is unreadable or a placeholder")
     with holding(folder):
         keep_freed_memory()
-        with torch.random.fork_rng([]):
-            torch.manual_seed(0)
-            network = Classifier(backbone, side, classes=ledger.classes).eval()
-        if pretrained:
-            network.features.backbone.load_pretrained()
+        network = _network(backbone, side, pretrained, ledger.classes)
         numbers = {name: number for number, name in enumerate(ledger.classes)} | {UNUSABLE: NOT_A_CLASS, "": UNLABELLED}
         lines = [ledger.lines[entry.name] for entry in album.entries]
         given = np.array([numbers[line.label] for line in lines])
@@ -95,6 +94,15 @@ def label(
     return ledger.path
 
 
+def _network(backbone: str, side: int, pretrained: bool, classes: list[str]) -> Classifier:
+    with torch.random.fork_rng([]), NoRandomWeights() if pretrained else nullcontext():
+        torch.manual_seed(0)  # Random weights must be the same in each round, or nothing would be cached.
+        network = Classifier(backbone, side, classes=classes).eval()
+    if pretrained:
+        network.features.backbone.load_pretrained()
+    return network
+
+
 def _one_each(entries: list[Entry], table: Path) -> list[Entry]:
     first: dict[str, Entry] = {}
     for entry in sorted(entries, key=lambda entry: (entry.by_model, not entry.label)):
@@ -105,7 +113,7 @@ def _one_each(entries: list[Entry], table: Path) -> list[Entry]:
 
 
 def _cells(album: Album, found: Round, given: np.ndarray, classes: list[str]) -> dict[str, dict[str, object]]:
-    sides = {row: "test" if place % 3 == 2 else "val" for place, row in enumerate(found.sample.tolist())}
+    sides = dict.fromkeys(found.sample.tolist(), "val") | dict.fromkeys(found.tested.tolist(), "test")
     guesses, confidences = found.probabilities.argmax(1).tolist(), found.probabilities.max(1).tolist()
     cells: dict[str, dict[str, object]] = {}
     for row, entry in enumerate(album.entries):
@@ -137,12 +145,11 @@ def _summary(album: Album, found: Round, given: np.ndarray, classes: list[str]) 
         lines.append("There is no model yet: it needs labelled pictures of two classes.")
     if skipped := Counter(PROBLEMS[problem] for problem in album.problems.tolist() if problem):
         lines.append(f"Left out: {', '.join(f'{count} {problem}' for problem, count in skipped.items())}.")
-    scored = found.sample[(given[found.sample] >= 0) & answered[found.sample]]
-    if len(scored):
-        right = int((guesses[scored] == given[scored]).sum())
-        low, high = interval(right, len(scored))
+    if total := len(found.right):
+        right = int(found.right.sum())
+        low, high = interval(right, total)
         lines.append(
-            f"On a random sample that it never trained on, it has {right} of {len(scored)} right: "
+            f"Trained without the random sample, it has {right} of {total} right there: "
             f"an accuracy of {low:.0%} to {high:.0%}, with 95% confidence."
         )
     elif answered.any():

@@ -8,9 +8,10 @@ import torch
 from tqdm import tqdm
 
 from muntin.datamodules.album import Album
+from muntin.networks import Tensors
 from muntin.networks.classifier import Classifier
 from muntin.networks.frozen_features import FrozenFeatures
-from muntin.networks.linear_head import BASIS_ROWS, doubtful
+from muntin.networks.head_solver import BASIS_ROWS, doubtful
 
 UNLABELLED, NOT_A_CLASS = -2, -1
 SAMPLE_SHARE, LARGEST_SAMPLE = 0.2, 0.3
@@ -22,7 +23,8 @@ class Round:
     """What a round found. Rows are the album's.
 
     Attributes:
-        sample: The rows of the random sample that people have labelled. No model trains on them.
+        sample: The rows of the random sample that people have labelled.
+        right: For those with a class, whether a model that saw none of the sample has them right.
         probabilities: (pictures, classes); NaN for a picture that cannot be read, and while there is no model.
         usable: Whether each picture is like the labelled ones.
         picks: The rows to ask about, each with the reason: `random`, `doubtful`, `uncertain` or `varied`.
@@ -31,7 +33,13 @@ class Round:
     sample: np.ndarray
     probabilities: np.ndarray
     usable: np.ndarray
+    right: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     picks: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def tested(self) -> np.ndarray:
+        """The third of the sample that is kept for `test`. Even the model that labels the rest has not seen it."""
+        return self.sample[2::3]
 
 
 class Rounds:
@@ -63,12 +71,18 @@ class Rounds:
         size = min(int(np.r_[answered, False].argmin()), int(LARGEST_SAMPLE * len(copies)))
         sample = np.array([copies[digest] for digest in album.digests[self.order[:size]].tolist()], np.int64)
         groups = album.groups(labelled)
-        learnt = ~np.isin(groups, groups[np.isin(labelled, sample) | held_out[labelled]])
-        rows, groups = labelled[learnt], groups[learnt]
+
+        def apart_from(some: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+            learnt = ~np.isin(groups, groups[np.isin(labelled, some) | held_out[labelled]])
+            known = labelled[learnt], labels[labelled[learnt]], groups[learnt]
+            return known if len(set(known[1].tolist()) - {NOT_A_CLASS}) >= 2 else None
 
         found = Round(sample, np.full((len(album), len(head.classes)), np.nan, np.float32), np.zeros(len(album), bool))
-        trained = len(set(labels[rows].tolist()) - {NOT_A_CLASS}) >= 2
-        doubts = self._learn(rows, labels[rows], groups) if trained else []
+        if len(scored := sample[labels[sample] >= 0]) and (known := apart_from(sample)):
+            self._learn(*known)
+            found.right = self._read(self.features(scored))["probabilities"].argmax(1).numpy() == labels[scored]
+        known = apart_from(found.tested)
+        trained, doubts = known is not None, self._learn(*known) if known else []
         subjects = self._answer(found, trained)
 
         wanted = math.ceil(SAMPLE_SHARE * (len(copies) + count)) - size
@@ -92,17 +106,22 @@ class Rounds:
         doubts = doubtful(solution, solution.held_out, labels[classed])
         return [int(rows[classed][place]) for place, _, doubt in doubts if doubt > 0.5]
 
+    @torch.no_grad()
+    def _read(self, features: np.ndarray) -> Tensors:
+        head = self.network.head
+        return {name: value.cpu() for name, value in head(torch.from_numpy(features).to(head.bias.device)).items()}
+
     def _answer(self, found: Round, trained: bool) -> np.ndarray:
-        """Fill in the answers, and return the features of what is in each picture's centre."""
+        """Fill in the answers, and return the features of each picture's subject."""
         head = self.network.head
         subjects = np.zeros((len(self.album), head.centres.shape[1]), np.float16)
-        with tqdm(total=len(self.good), desc="Labelling", delay=1, leave=False) as bar, torch.no_grad():
+        with tqdm(total=len(self.good), desc="Labelling", delay=1, leave=False) as bar:
             for rows in np.array_split(self.good, math.ceil(len(self.good) / 1024)):
                 features = self.features(rows)
                 subjects[rows] = features[:, head.subject]
                 if trained:
-                    read = head(torch.from_numpy(features).to(head.bias.device))
-                    found.probabilities[rows], found.usable[rows] = read["probabilities"].cpu(), read["usable"].cpu()
+                    read = self._read(features)
+                    found.probabilities[rows], found.usable[rows] = read["probabilities"], read["usable"]
                 bar.update(len(rows))
         self.frozen.memo.save()
         return subjects

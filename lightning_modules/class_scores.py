@@ -1,23 +1,60 @@
-"""How well buildings were classified."""
+"""What held-out answers tell: how to calibrate a classifier, and how well it does."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torchmetrics.functional import classification
 
+from muntin.lightning_modules.base import Evaluation
 from muntin.networks import Tensors
-from muntin.networks.screening import by_building, interval
+from muntin.networks.calibration import fit_temperature
+from muntin.networks.class_head import Head
+from muntin.networks.screening import by_building, interval, pick_threshold
 
 
-def combine(read: Tensors, labels: Tensor, buildings: Tensor) -> tuple[Tensors, Tensor, Tensor]:
-    """Each building's answer and label, and each picture's place among them.
+def calibrate_head(head: Head, validated: Tensors, cross_validated: Tensors, recall: float, unusable: float) -> None:
+    """Set the temperature, the limit of novelty and the screening threshold.
 
-    Pictures of one building that carry different labels are scored apart.
+    `cross_validated` holds held-out distances of the training pictures, and maybe their held-out logits too.
     """
-    keys = buildings * read["probabilities"].shape[1] + labels
-    probabilities, usable, places = by_building(read["probabilities"], read["usable"], keys)
-    truth = torch.zeros(len(usable), dtype=torch.long).scatter(0, places, labels)
-    return {"probabilities": probabilities, "usable": usable}, truth, places
+    pooled = validated | {key: torch.cat([validated[key], value]) for key, value in cross_validated.items()}
+    head.temperature.fill_(fit_temperature(pooled["logits"], pooled["label"]))
+    head.set_limit(pooled["distances"], unusable)
+    if head.positive is not None:
+        # Cross-validation has many more positives. Validation alone still counts, since it may be another city.
+        views = [
+            _screened(head, view) for view in ([validated, pooled] if "logits" in cross_validated else [validated])
+        ]
+        positives = [chances[wanted] for chances, wanted in views if wanted.any()]
+        picked = [pick_threshold(scores, recall, scores is positives[-1]) for scores in positives]
+        # A building whose best guess is the positive class is never cleared.
+        head.threshold.fill_(min(1 / len(head.classes), *picked) if picked else 0)
+
+
+def score_buildings(head: Head, observed: Tensors) -> Evaluation:
+    """Score one answer for each building. Its `index` is that of its first picture."""
+    read, labels, places = _combine(head, observed)
+    metrics = score_classes(read, labels, head.positive)
+    if head.positive is not None:
+        metrics |= score_screening(*_screened(head, observed), float(head.threshold))
+    first = torch.zeros_like(labels).scatter_reduce(0, places, observed["index"], "amin", include_self=False)
+    return Evaluation(metrics, read, {"index": first, "label": labels})
+
+
+def _combine(head: Head, observed: Tensors) -> tuple[Tensors, Tensor, Tensor]:
+    """Each building's answer and label, and each picture's place among them. Differing labels are scored apart."""
+    read = head.decode(*(observed[key].to(head.bias.device) for key in ("logits", "distances")))
+    keys = observed["building"] * len(head.classes) + observed["label"]
+    probabilities, usable, places = by_building(read["probabilities"].cpu(), read["usable"].cpu(), keys)
+    labels = torch.zeros(len(usable), dtype=torch.long).scatter(0, places, observed["label"])
+    return {"probabilities": probabilities, "usable": usable}, labels, places
+
+
+def _screened(head: Head, observed: Tensors) -> tuple[Tensor, Tensor]:
+    """Each usable building's chance of being positive, and whether it is."""
+    read, labels, _ = _combine(head, observed)
+    assert head.positive is not None
+    return read["probabilities"][read["usable"], head.positive], labels[read["usable"]] == head.positive
 
 
 def confusion(read: Tensors, labels: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -19,14 +20,14 @@ from muntin.files.heat import show_heat
 from muntin.files.picture_labels import UNUSABLE
 from muntin.files.tables import path_cell
 from muntin.lightning_modules.base import BaseTask, Evaluation
-from muntin.lightning_modules.class_scores import combine, score_classes, score_screening
+from muntin.lightning_modules.class_scores import calibrate_head, score_buildings
 from muntin.networks import Tensors
-from muntin.networks.calibration import fit_temperature
-from muntin.networks.classifier import BACKBONE, UNUSABLE_SHARE, Classifier, Pooling
+from muntin.networks.backbone import NoRandomWeights
+from muntin.networks.class_head import UNUSABLE_SHARE
+from muntin.networks.classifier import BACKBONE, SIDE, Classifier, Pooling
 from muntin.networks.frozen_features import FrozenFeatures
+from muntin.networks.head_solver import doubtful
 from muntin.networks.inference import as_pictures
-from muntin.networks.linear_head import Solution, doubtful
-from muntin.networks.screening import pick_threshold
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class ClassificationTask(BaseTask):
         depths: How many of the backbone's depths the head reads, from halfway to the end.
         pooling: The head reads `all` of mean, maximum and class token, or the `mean` alone.
         head: It is `solved` in closed form, robustly to wrong labels, or `trained` by Adam.
+        refit: Solve the head again with the validation pictures. Validation always scores the one without them.
         head_epochs: Epochs with the backbone frozen. A solved head needs one.
         head_lr: Adam's learning rate for a trained head.
         lr: Adam's learning rate for all layers.
@@ -57,11 +59,12 @@ class ClassificationTask(BaseTask):
     def __init__(
         self,
         backbone: str = BACKBONE,
-        side: int | None = 224,
+        side: int | None = SIDE,
         pretrained: bool = True,
         depths: int = 4,
         pooling: Pooling = "all",
         head: Literal["solved", "trained"] = "solved",
+        refit: bool = True,
         head_epochs: int = 1,
         head_lr: float = 1e-3,
         lr: float = 3e-6,
@@ -77,7 +80,8 @@ class ClassificationTask(BaseTask):
         self.save_hyperparameters(logger=False)
         self.settings: Any = self.hparams
         self.automatic_optimization = False
-        self.network = Classifier(backbone, side, depths, pooling).to(memory_format=torch.channels_last)
+        with NoRandomWeights() if pretrained else nullcontext():
+            self.network = Classifier(backbone, side, depths, pooling).to(memory_format=torch.channels_last)
         self.register_buffer("tuned", torch.tensor(False))
         self._frozen: FrozenFeatures | None = None
         self._tuning = False
@@ -113,7 +117,6 @@ class ClassificationTask(BaseTask):
     def on_train_start(self) -> None:
         counts = np.bincount(self.data.labels[self.data.rows["train"]], minlength=len(self.classes))
         self._shares = torch.tensor(counts / counts.sum(), dtype=torch.float32, device=self.device)
-        self._seed = self.data.seed
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
         settings, head, labels = self.settings, self.network.head, batch["label"]
@@ -122,12 +125,13 @@ class ClassificationTask(BaseTask):
         if epoch >= settings.head_epochs and not self._tuning:
             self._tuning = True
             self.tuned.fill_(True)
+            head.refit.zero_()
             optimizer.state.clear()
         optimizer.param_groups[0]["lr"] = settings.lr if self._tuning else settings.head_lr
         self.zero_grad()
         # A frozen backbone runs outside the graph, so it gets no gradient, and its batch norm stays as it is.
         if self._tuning:
-            torch.manual_seed(hash((self._seed, self.global_rank, self.global_step)))  # For dropout.
+            torch.manual_seed(hash((self.data.seed, self.global_rank, self.global_step)))  # For dropout.
             self.network.train()
         features = self._features(
             batch["index"], batch["mirrored"] if self._tuning or settings.head == "trained" else None
@@ -141,7 +145,7 @@ class ClassificationTask(BaseTask):
         if self._tuning:
             head.follow_centres(features, labels)
         elif place + 1 == self.trainer.num_training_batches or self.global_step == self.trainer.max_steps:
-            self._study(take=settings.head == "solved", first=epoch == 0)
+            self._study(first=epoch == 0)
 
     def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not self.settings.balance:
@@ -170,41 +174,40 @@ class ClassificationTask(BaseTask):
             features[rank::world] = share
         return features
 
-    def _study(self, take: bool, first: bool) -> None:
+    def _study(self, first: bool) -> None:
         """Learn all that the frozen features of the training pictures tell at once."""
-        data, head = self.data, self.network.head
-        rows, count = np.concatenate([data.rows["train"], data.rows[UNUSABLE]]), len(data.rows["train"])
+        data, head, solves = self.data, self.network.head, self.settings.head == "solved"
+        rows = np.concatenate([data.rows[name] for name in (UNUSABLE, "train", "val", "test")])
+        start, end, last = np.cumsum([len(data.rows[name]) for name in (UNUSABLE, "train", "val")])
         features, labels, groups = self._shared_features(rows), data.labels[rows], data.groups[rows]
-        distances = head.set_centres(*map(torch.from_numpy, (features, labels, groups)))
-        self._cross_validated = {"distances": distances[:count]}
-        if take or first:
-            solved: Any = self.trainer.is_global_zero and head.solve(features[:count], labels[:count], groups[:count])
-            solution = self.trainer.strategy.broadcast(solved)
-            self._find_doubts(solution)
-        if take:
-            head.take(solution)
-            self._cross_validated |= {
-                "logits": torch.from_numpy(solution.held_out).float(),
-                "label": torch.from_numpy(labels[:count]),
-                "building": torch.from_numpy(data.album.buildings[rows[:count]]),
-            }
+        distances = head.set_centres(*(torch.from_numpy(values[:end]) for values in (features, labels, groups)))
+        people = start + np.flatnonzero([not data.album.entries[row].by_model for row in rows[start:end]])
+        self._cross_validated = {"distances": distances[people]}
+        if not (solves or first):
+            return
 
-    def _find_doubts(self, solution: Solution) -> None:
-        """Compare every label with a head that never saw it. Nothing is learnt from the validation and test labels."""
-        data = self.data
+        def solve(stop: int) -> Any:
+            known = (values[start:stop] for values in (features, labels, groups))
+            return self.trainer.strategy.broadcast(self.trainer.is_global_zero and head.solve(*known))
+
+        final = solve(last)
+        # A test label is only compared with the answer. Nothing is learnt from it.
+        logits = np.vstack([final.held_out, features[last:] @ final.weight.T + final.bias])
         sides = [name for name in ("train", "val", "test") for _ in data.rows[name]]
-        held = np.concatenate([data.rows["val"], data.rows["test"]])
-        logits = np.vstack([solution.held_out, self._shared_features(held) @ solution.weight.T + solution.bias])
-        rows = np.concatenate([data.rows["train"], held])
-        self._doubts = [
-            [
-                path_cell(data.album.entries[rows[i]].name),
-                *(self.classes[c] for c in (data.labels[rows[i]], guess)),
-                round(doubt, 4),
-                sides[i],
-            ]
-            for i, guess, doubt in doubtful(solution, logits, data.labels[rows])
-        ]
+        self._doubts = []
+        for place, guess, doubt in doubtful(final, logits, labels[start:]):
+            entry = data.album.entries[rows[start + place]]
+            self._doubts.append(
+                [path_cell(entry.name), entry.label, self.classes[guess], round(doubt, 4), sides[place]]
+            )
+        if solves:
+            solution = solve(end)
+            head.take(solution, final if self.settings.refit else None)
+            self._cross_validated |= {
+                "logits": torch.from_numpy(solution.held_out[people - start]).float(),
+                "label": torch.from_numpy(labels[people]),
+                "building": torch.from_numpy(data.album.buildings[rows[people]]),
+            }
 
     def tables(self) -> dict[str, tuple[Sequence[str], Sequence[Sequence[object]]]]:
         doubts, self._doubts = self._doubts, None
@@ -212,6 +215,10 @@ class ClassificationTask(BaseTask):
 
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         super().on_save_checkpoint(checkpoint)
+        if self.network.head.refit.any():
+            checkpoint["muntin"]["trained_on"] += (
+                f"; the final head, also on the {len(self.data.rows['val'])} that validate"
+            )
         self.teardown("fit")
 
     def teardown(self, stage: str) -> None:
@@ -224,39 +231,15 @@ class ClassificationTask(BaseTask):
 
     def observe(self, batch: Tensors) -> Tensors:
         features, head = self._features(batch["index"]), self.network.head
-        return batch | {"logits": head.logits(features), "distances": head.distances(features)}
+        return batch | {"logits": head.logits(features, self.trainer.testing), "distances": head.distances(features)}
 
     def evaluate(self, observed: Tensors, calibrate: bool) -> Evaluation:
         if not (observed["logits"].isfinite().all() and observed["distances"].isfinite().all()):
             return Evaluation({"loss": math.nan}, {}, observed)
-        head, extra = self.network.head, self._cross_validated if calibrate and not self._tuning else {}
-        pooled = observed | {key: torch.cat([observed[key], value]) for key, value in extra.items()}
         if calibrate:
-            head.temperature.fill_(fit_temperature(pooled["logits"], pooled["label"]))
-            head.set_limit(pooled["distances"], self.settings.unusable_share)
-        read, labels, places = self._by_building(observed)
-        metrics = score_classes(read, labels, head.positive)
-        if head.positive is not None:
-            chances, wanted = self._screened(observed)
-            if calibrate:
-                # Cross-validation adds many more positives. Validation alone still counts, as it may be another city.
-                views = [(chances, wanted), self._screened(pooled if "logits" in extra else observed)]
-                picked = [pick_threshold(c[w], self.settings.recall) for c, w in views if w.any()]
-                head.threshold.fill_(min(picked, default=0))
-                chances, wanted = views[1]
-            metrics |= score_screening(chances, wanted, float(head.threshold))
-        first = torch.zeros_like(labels).scatter_reduce(0, places, observed["index"], "amin", include_self=False)
-        return Evaluation(metrics, read, {"index": first, "label": labels})
-
-    def _by_building(self, observed: Tensors) -> tuple[Tensors, Tensor, Tensor]:
-        read = self.network.head.decode(observed["logits"].to(self.device), observed["distances"].to(self.device))
-        return combine({name: value.cpu() for name, value in read.items()}, observed["label"], observed["building"])
-
-    def _screened(self, observed: Tensors) -> tuple[Tensor, Tensor]:
-        """Each usable building's chance of being positive, and whether it is."""
-        (read, labels, _), positive = self._by_building(observed), self.network.head.positive
-        assert positive is not None
-        return read["probabilities"][read["usable"], positive], labels[read["usable"]] == positive
+            extra = {} if self._tuning else self._cross_validated
+            calibrate_head(self.network.head, observed, extra, self.settings.recall, self.settings.unusable_share)
+        return score_buildings(self.network.head, observed)
 
     def pictures(self, batch: Tensors) -> dict[str, Tensor]:
         rows = batch["index"][:: max(1, len(batch["index"]) // 8)][:8].tolist()

@@ -5,6 +5,7 @@ from typing import Any
 import timm
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from muntin.files.errors import InputError, require
 
@@ -54,7 +55,17 @@ class Backbone(nn.Module):
 
     def load_pretrained(self) -> None:
         """Fetch the pretrained weights. Only a new run needs them, so a checkpoint opens with no network."""
-        self.model.load_state_dict(_create(self.name, self.side, self.stages, True).state_dict())
+        with NoRandomWeights():
+            self.model.load_state_dict(_create(self.name, self.side, self.stages, True).state_dict())
+
+
+class NoRandomWeights(TorchFunctionMode):
+    """Layers that are built in this block start as zeros. Drawing weights that will be replaced takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        if func.__name__ in ("uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "erfinv_"):
+            return (args[0] if args else kwargs["tensor"]).detach().zero_()
+        return func(*args, **kwargs or {})
 
 
 def _create(name: str, side: int, stages: int | None, pretrained: bool) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from muntin.files.errors import require
 from muntin.networks.backbone import Backbone
@@ -20,7 +21,8 @@ class PooledBackbone(nn.Module):
     """Turns (n, 3, side, side) pictures from 0 to 1 into (n, width) features.
 
     Each depth gives its map's `mean` and `max`, and a transformer's class `token`. Late depths tell what a thing is,
-    and middle ones its lines and texture. The last also gives its mean weighted toward the `centre`.
+    and middle ones its lines and texture. The last also gives the picture's `subject`: its mean weighted toward the
+    centre, beside the class token of the depth before.
 
     Args:
         name: A timm model name.
@@ -85,7 +87,8 @@ def _pools(maps: Maps) -> dict[tuple[int, str], Tensor]:
         (torch.arange(1, n + 1, device=grid.device) * math.pi / (n + 1)).sin().square() for n in grid.shape[-2:]
     )
     bell = down[:, None] * across
-    return pools | {(depth, "centre"): (grid.float() * bell).sum((2, 3)) / bell.sum()}
+    subject = [(grid.float() * bell).sum((2, 3)), pools.get((depth - 1, "token"))]
+    return pools | {(depth, "subject"): torch.cat([functional.normalize(v) for v in subject if v is not None], 1)}
 
 
 def _own_side(name: str) -> int:

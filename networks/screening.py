@@ -7,14 +7,16 @@ from scipy.special import betaincinv
 from torch import Tensor
 
 
-def pick_threshold(scores: Tensor, recall: float) -> float:
+def pick_threshold(scores: Tensor, recall: float, extrapolate: bool = True) -> float:
     """The highest of these positives' scores that a new positive reaches with a chance of at least `recall`.
 
-    Of n scores, the k-th lowest is reached with a chance of 1 − k / (n + 1). With too few for that, it is the lowest.
+    Of n scores, the k-th lowest is reached with a chance of 1 − k / (n + 1). With too few for k to be 1, it is the
+    lowest, or with `extrapolate` that share of the lowest.
     """
-    k = max(math.floor((1 - recall) * (len(scores) + 1) + 1e-9), 1)
+    k = (1 - recall) * (len(scores) + 1) + 1e-9
+    lowest = float(scores.kthvalue(min(max(math.floor(k), 1), len(scores))).values)
     # A hair lower, so that rounding on another device does not drop the very picture that set it.
-    return float(scores.kthvalue(min(k, len(scores))).values) * 0.999
+    return lowest * min(k if extrapolate else 1, 0.999)
 
 
 def interval(found: int, total: int) -> tuple[float, float]:

@@ -21,7 +21,8 @@ from muntin.files.picture_labels import from_table
 from muntin.files.pictures import read_picture, whole
 from muntin.files.survey import is_placeholder
 from muntin.files.tables import path_cell, write_table
-from muntin.networks.classifier import NOVEL, Classifier, Head
+from muntin.networks.class_head import NOVEL, Head
+from muntin.networks.classifier import Classifier
 from muntin.networks.eight_bit import has_eight_bits, use_eight_bits
 from muntin.networks.inference import as_pictures, run_batches
 from muntin.networks.screening import by_building

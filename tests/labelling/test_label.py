@@ -72,12 +72,13 @@ def test_rounds_label_the_rest_and_only_the_random_sample_validates(
     assert sum(metrics["count"] for metrics in scored) == len(held) and "model-labelled" in scored[0]["trained_on"]
 
 
-def test_the_sample_is_never_trained_on_and_stops_at_a_skipped_picture(muntin, city, rows, edit, table, monkeypatch):
-    learn, learnt = rounds.Rounds._learn, set()
+def test_the_sample_scores_a_model_that_never_saw_it_and_stops_at_a_skipped_picture(
+    muntin, city, rows, edit, table, monkeypatch
+):
+    learn, learnt = rounds.Rounds._learn, []
 
     def spy(self, some, *rest):
-        learnt.clear()
-        learnt.update(self.album.entries[row].name for row in some)
+        learnt.append({self.album.entries[row].name for row in some})
         return learn(self, some, *rest)
 
     monkeypatch.setattr(rounds.Rounds, "_learn", spy)
@@ -85,7 +86,7 @@ def test_the_sample_is_never_trained_on_and_stops_at_a_skipped_picture(muntin, c
     first, second, *later = (row["file"] for row in rows("out/review.csv") if row["reason"] == "random")
     edit("out/review.csv", lambda row: row["file"] != second and {"label": truth(row["file"])})
     muntin(*LABEL)
-    assert table()[first]["split"] != "train" and first not in learnt and set(later) <= learnt
+    assert table()[first]["split"] != "train" and first not in learnt[-2] and set(later) <= learnt[-2]
     assert rows("out/review.csv")[0]["file"] == second
 
 

@@ -66,6 +66,18 @@ def test_the_threshold_comes_from_validation_and_a_test_never_moves_it(classifie
     assert tested["count"] == 40 and tested["accuracy"] >= 0.95 and "95% interval" in Path("t/report.html").read_text()
 
 
+def test_validation_scores_the_head_that_has_not_seen_it(muntin, tiny_classifier, classifier):
+    options = ["--model.backbone=test_vit", "--trainer.max_epochs=1", "--model.refit=false"]
+    muntin("fit", "-c", "soft_story.yaml", *tiny_classifier, *options, "--out=plain")
+    refit, plain = (f"--ckpt_path={folder}/best.ckpt" for folder in (classifier, "plain"))
+    assert commands.validate(refit)["loss"] == commands.validate(plain)["loss"]
+    refit, plain = commands.test(refit), commands.test(plain)
+    assert (
+        refit["loss"] != plain["loss"]
+        and refit["trained_on"] == plain["trained_on"] + "; the final head, also on the 8 that validate"
+    )
+
+
 def test_test_scores_buildings_and_leaves_out_those_seen_even_if_saved_again(
     classifier, tiny_classifier, refused, samples, tmp_path
 ):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import binom
 
-from muntin.networks.linear_head import doubtful, solve_head
+from muntin.networks.head_solver import doubtful, solve_head
 from muntin.networks.screening import by_building, interval, pick_threshold
 
 COLUMNS = [slice(0, 30), slice(30, 230)]
@@ -60,7 +60,7 @@ def test_any_few_labels_give_a_finite_head(count, classes, size, one_group):
     assert np.isfinite(head.weight).all() and np.isfinite(head.bias).all() and np.isfinite(head.held_out).all()
 
 
-@pytest.mark.parametrize("positives", [19, 50, 300])
+@pytest.mark.parametrize("positives", [5, 19, 50, 300])
 def test_the_threshold_keeps_its_recall_on_new_pictures(positives):
     scores = torch.rand(400, positives, generator=torch.Generator().manual_seed(0))
     recall = 1 - np.mean([pick_threshold(row, 0.95) for row in scores])

@@ -19,6 +19,7 @@ EVIDENCE_ROWS, BASIS_ROWS, RANK = 500, 1200, 400
 """The most rows that weigh the groups and that span the directions, and the most directions. Beyond them, the cost is
 linear in the number of pictures."""
 
+INTERCEPT = 0.3
 SHARPNESS = 0.4
 """A direction's prior variance is its share of the features' variance to this power. Plain ridge has 0."""
 
@@ -63,8 +64,7 @@ def solve_head(
     scale *= _group_weights((features[sample] - mean) * scale, targets[sample], columns)
     basis = _directions((spanning - mean) * scale) * scale[:, None]
     parts = np.array_split(features, 1 + len(features) // 2048)
-    # The last column is the intercept, and is large so that it is hardly penalised.
-    design = np.pad(np.vstack([(part - mean) @ basis for part in parts]), ((0, 0), (0, 1)), constant_values=10)
+    design = np.pad(np.vstack([(part - mean) @ basis for part in parts]), ((0, 0), (0, 1)), constant_values=INTERCEPT)
     ridge = _Ridge(design.astype(np.float64), _folds(labels, groups))
 
     shares = (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
@@ -73,7 +73,9 @@ def solve_head(
         gain, bias, noise = _calibrate(scores, labels, shares)
         targets = _posterior(gain * scores + bias, labels, noise, shares)
     weight = gain * (basis @ coefficients[:-1]).T
-    return Solution(weight, gain * 10 * coefficients[-1] + bias - weight @ mean, gain * scores + bias, noise, shares)
+    return Solution(
+        weight, gain * INTERCEPT * coefficients[-1] + bias - weight @ mean, gain * scores + bias, noise, shares
+    )
 
 
 def doubtful(solution: Solution, logits: np.ndarray, labels: np.ndarray) -> list[tuple[int, int, float]]:
@@ -147,6 +149,7 @@ class _Ridge:
         shrunk = self.spectrum.clip(0) + self.PENALTIES[:, None]
         misfit = (np.square(centred).sum() - (along / shrunk).sum(1)).clip(1e-12)
         cost = len(targets) * np.log(misfit) + np.log(shrunk / self.PENALTIES[:, None]).sum(1)
+        cost += np.log(self.PENALTIES / 0.3) ** 2  # A handful of labels is too little evidence alone.
         system = self.gram + self.PENALTIES[cost.argmin()] * np.eye(len(self.gram))
         scores = np.zeros_like(targets)
         for fold in np.unique(self.folds):

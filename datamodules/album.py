@@ -1,6 +1,7 @@
 """A folder's pictures: which can be used, which belong together, and their pixels."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -23,20 +24,22 @@ class Album:
     Attributes:
         digests: Of each file's content.
         problems: An index in `PROBLEMS` for each; 0 is none.
-        buildings: A number for each picture's building. One with no building named is its own.
     """
 
     def __init__(self, root: Path, entries: Sequence[Entry]) -> None:
         self.root, self.entries = root, entries
         self.surveyed = survey(root, [entry.name for entry in entries])
         self.digests, self.problems = self.surveyed["digest"], self.surveyed["problem"]
-        names = [entry.site for entry in entries]
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-        self.buildings = np.array([numbers[name] for name in names], np.int64)
         self._kept: dict[int, Memo] = {}
 
     def __len__(self) -> int:
         return len(self.entries)
+
+    @cached_property
+    def buildings(self) -> np.ndarray:
+        """A number for each picture's building. One with no building named is its own."""
+        numbers: dict[tuple[str, str], int] = {}
+        return np.array([numbers.setdefault(entry.site, len(numbers)) for entry in self.entries], np.int64)
 
     def read(self, row: int, side: int) -> np.ndarray:
         """One picture as (side, side, 3) bytes."""

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -16,10 +16,15 @@ log = logging.getLogger(__name__)
 UNUSABLE = "unusable"
 """The label of a picture that does not show what the classes are about. It is never a class."""
 
+LARGEST_BUILDING = 12
+"""A folder with more unlabelled pictures than this is a district or a day's work, and not one building."""
+
 TABLE = "labels.csv"
 TABLE_FORMAT = 1
 SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-NO_LABEL = frozenset({"", "unlabelled", "unlabeled", "unknown", "?", "na", "n/a", "#n/a", "nan", "null"})
+NO_LABEL = frozenset(
+    {"", "unlabelled", "unlabeled", "unsorted", "to_label", "unknown", "?", "na", "n/a", "#n/a", "nan", "null"}
+)
 ALIASES = {
     **dict.fromkeys(("filename", "file_name", "path", "file_path", "image", "picture", "photo"), "file"),
     **dict.fromkeys(("class", "category"), "label"),
@@ -69,12 +74,13 @@ def picture_names(root: Path, output: Path | None = None) -> list[str]:
 
 def from_folders(names: Sequence[str]) -> list[Entry]:
     """Read paths as `[split/]class/[building/]picture`. Loose pictures and those in `unlabelled/` have no label."""
-    entries = []
+    entries, sizes = [], Counter(name.rpartition("/")[0] for name in names)
     for name in names:
         folders = name.split("/")[:-1]
         split = SPLITS[plain_name(folders.pop(0))] if folders and plain_name(folders[0]) in SPLITS else ""
         label = class_name(folders[0]) if folders else ""
-        entries.append(Entry(name, label, "/".join(folders) * (len(folders) > 1), split=split))
+        is_building = len(folders) > 1 and (bool(label) or sizes[name.rpartition("/")[0]] <= LARGEST_BUILDING)
+        entries.append(Entry(name, label, "/".join(folders) * is_building, split=split))
     return entries
 
 

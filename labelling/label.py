@@ -4,6 +4,7 @@ import logging
 import shlex
 from collections import Counter
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,8 @@ def label(
     root = Path(pictures).expanduser()
     folder = out_folder(out or f"runs/label-{root.resolve().name}-{digest(str(root.resolve()))[:4]}", "label")
     table, names = Path(labels).expanduser() if labels else root / TABLE, picture_names(root)
+    for name in names:
+        require(name == name.encode(errors="replace").decode(), f"{root}: rename {name!a}, whose name is not UTF-8")
     is_ours = table.resolve() == (folder / TABLE).resolve()
     entries = from_table(table, names) if (labels or table.is_file()) and not is_ours else from_folders(names)
     album = Album(root, _one_each(entries, table))
@@ -80,6 +83,9 @@ def label(
         network = _network(backbone, side, pretrained, ledger.classes)
         numbers = {name: number for number, name in enumerate(ledger.classes)} | {UNUSABLE: NOT_A_CLASS, "": UNLABELLED}
         lines = [ledger.lines[entry.name] for entry in album.entries]
+        album.entries = [
+            replace(e, building=ln.building, city=ln.city) for e, ln in zip(album.entries, lines, strict=True)
+        ]
         given = np.array([numbers[line.label] for line in lines])
         held_out = np.array([entry.split in ("val", "test") for entry in album.entries])
         found = Rounds(album, network.to(place)).run(given, count, np.array([line.checked for line in lines]), held_out)
@@ -117,7 +123,7 @@ def _cells(album: Album, found: Round, given: np.ndarray, classes: list[str]) ->
     guesses, confidences = found.probabilities.argmax(1).tolist(), found.probabilities.max(1).tolist()
     cells: dict[str, dict[str, object]] = {}
     for row, entry in enumerate(album.entries):
-        own = cells[entry.name] = {"building": entry.building, "city": entry.city, "split": entry.split}
+        own = cells[entry.name] = {"split": entry.split}
         if given[row] != UNLABELLED:
             own["split"] = entry.split if entry.split in ("val", "test") else sides.get(row, "train")
         elif album.problems[row]:

@@ -34,6 +34,7 @@ class Line:
         given: The label that the pictures' own folder or table gave it when last read.
         checked: A person has answered a review of it, so it is not doubted again.
         digest: Of the file, by which it is found again after a move.
+        building, city: From the pictures' own folder or table, or else as a person entered them.
         notes: Cells of columns that a person added.
     """
 
@@ -41,6 +42,8 @@ class Line:
     given: str = ""
     checked: bool = False
     digest: str = ""
+    building: str = ""
+    city: str = ""
     notes: dict[str, str] = field(default_factory=dict)
 
 
@@ -63,12 +66,12 @@ class Ledger:
         self.classes = in_order((self._declared | given | earlier) - {"", UNUSABLE})
         for name, line in self.lines.items():
             self._check(line.label, name, self.path)
-        self._follow(entries, digests)
         if self.review.exists():
             for row in read_rows(self.review, ("file", "label")):
                 if label := class_name(row["label"]):
                     line = self.lines.setdefault(self._name(row, self.review), Line())
                     line.label, line.checked = self._check(label, row["file"], self.review), True
+        self._follow(entries, digests)
         used = self._declared | given | {line.label for line in self.lines.values()}
         self.classes = [name for name in self.classes if name in used]
 
@@ -78,8 +81,10 @@ class Ledger:
         for row in read_rows(self.path, ("file", "label")):
             require("muntin_format" in row, f"{self.path}: not written by `label`, so it is kept; choose another --out")
             label = "" if is_models(row) else class_name(row["label"])
+            if not label and row.get("usable", "").lower() == "false" and not row.get("reason"):
+                label = UNUSABLE  # The model always gives its reason.
             line = Line(label, class_name(row.get("given", "")), row.get("checked", "").lower() == "true")
-            line.digest = row.get("digest", "")
+            line.digest, line.building, line.city = (row.get(key, "") for key in ("digest", "building", "city"))
             line.notes = {key: cell for key, cell in row.items() if key and key not in COLUMNS + OWN_COLUMNS}
             earlier = self.lines.setdefault(self._name(row, self.path), line)
             both = {earlier.label, label} - {""}
@@ -100,12 +105,13 @@ class Ledger:
             if given != line.given and (given or line.label == line.given):
                 line.label, line.checked = given, bool(line.label and given)
             line.given, line.digest = given, digest
+            line.building, line.city = entry.building or line.building, entry.city or line.city
 
     def _name(self, row: dict[str, str], table: Path) -> str:
         require(row["file"], f"{table}: a row has no file")
         name = row["file"].removeprefix("./")
         # A row that we wrote names its picture exactly. Another of that name, elsewhere, is not the same one.
-        return name if row.get("muntin_format") else self._finder.find(name, table) or name
+        return name if row.get("muntin_format") or name in self.lines else self._finder.find(name, table) or name
 
     def _check(self, label: str, name: str, table: Path) -> str:
         choices = [*self.classes, UNUSABLE]
@@ -125,6 +131,7 @@ class Ledger:
                 row = cells.get(name, {}) | ({"label": line.label, "source": "person"} if line.label else {})
                 row |= {"file": path_cell(name), "given": line.given, "checked": "true" * line.checked}
                 row |= {"digest": line.digest, "muntin_format": TABLE_FORMAT, **line.notes}
+                row |= {"building": line.building, "city": line.city}
                 rows.append([row.get(column) for column in header])
         rows[0][header.index("classes")] = "|".join(in_order(self._declared - {""}))
         write_table(self.path, header, rows)

@@ -36,6 +36,9 @@ TRAINER_DEFAULTS = {
     "use_distributed_sampler": False,  # Its padding would count some items twice.
 }
 
+ABOUT_ROOT = ("labels", "test_cities")
+"""Data settings that describe one folder's pictures. A checkpoint's would be wrong for another `--data.root`."""
+
 
 class MuntinCLI(LightningCLI):
     """Parses one command's options and builds its task, data and trainer. The command then runs them.
@@ -88,6 +91,9 @@ class MuntinCLI(LightningCLI):
                 # Its limits on the run's length would cut short a longer one that is asked for.
                 new_length = configured or any(re.match(r"--trainer\.max_(epochs|steps)", arg) for arg in args)
                 sections = ("model", "data") if new_length else ("model", "data", "trainer")
+                if any(re.match(r"--data\.(init_args\.)?root\b", arg) for arg in args):
+                    for key in ABOUT_ROOT:
+                        self.checkpoint["muntin"]["data"]["init_args"].pop(key, None)
                 first = ["--config", json.dumps({key: self.checkpoint["muntin"][key] for key in sections})]
         if not any(re.fullmatch(r"-h|--(\S+\.)?help(=.*)?", arg) for arg in args):
             require(first or self.command in ("fit", "fetch"), f"{self.command} needs --ckpt_path RUN/best.ckpt")

@@ -69,6 +69,10 @@ def test_rounds_label_the_rest_and_only_the_random_sample_validates(
     data = ["--data.root=city", "--data.labels=out/labels.csv", "--data.model_labels=true", "--trainer.max_epochs=1"]
     muntin("fit", "-c", "soft_story.yaml", *tiny_classifier, *data, "--out=run")
     scored = [command("--ckpt_path=run/best.ckpt") for command in (commands.validate, commands.test)]
+    other = commands.test(
+        "--ckpt_path=run/best.ckpt", f"--data.root={samples.streets(city.parent / 'other', (5, 5), 1)}"
+    )
+    assert other["count"] == 10
     assert sum(metrics["count"] for metrics in scored) == len(held) and "model-labelled" in scored[0]["trained_on"]
 
 
@@ -92,8 +96,11 @@ def test_the_sample_scores_a_model_that_never_saw_it_and_stops_at_a_skipped_pict
 
 def test_a_persons_label_outlives_the_model_a_move_and_the_pictures_absence(muntin, city, rows, edit, table):
     muntin(*LABEL)
-    changes = {"1.png": {"label": "non_soft_story", "note": "=retrofitted"}, "2.png": {"source": "Person"}}
-    changes |= {"3.png": {"label": "unusable"}, "soft_story/0.png": {"label": "non_soft_story"}}
+    changes = {
+        "1.png": {"label": "non_soft_story", "note": "=retrofitted"},
+        "2.png": {"source": "Person", "city": "Ely"},
+    }
+    changes |= {"3.png": {"usable": "FALSE", "reason": ""}, "soft_story/0.png": {"label": "non_soft_story"}}
     edit("out/labels.csv", lambda row: changes.get(row["file"]))
     for step in range(4):
         muntin(*LABEL)
@@ -109,6 +116,20 @@ def test_a_persons_label_outlives_the_model_a_move_and_the_pictures_absence(munt
     shutil.move(city / "2.png", city / "soft_story/two.png")
     muntin(*LABEL)
     assert table()["soft_story/two.png"]["label"] == "soft_story" and "2.png" not in table()
+    assert table()["soft_story/two.png"]["city"] == "Ely"
+
+
+def test_answers_follow_pictures_into_a_district_folder(muntin, city, rows, edit, table):
+    muntin(*LABEL)
+    asked = [row["file"] for row in rows("out/review.csv")]
+    edit("out/review.csv", lambda row: {"label": truth(row["file"])})
+    (city / "unlabelled/north").mkdir(parents=True)
+    for picture in city.glob("*.png"):
+        picture.rename(city / "unlabelled/north" / f"n{picture.name}")
+    muntin(*LABEL)
+    found = table()
+    assert all(found[f"unlabelled/north/n{name}"]["source"] == "person" for name in asked)
+    assert len(found) == 86 and all(row["label"] and not row["building"] for row in found.values())
 
 
 def test_a_doubted_label_is_asked_about_until_it_is_confirmed(muntin, samples, tmp_path, rows, edit, table):

@@ -34,7 +34,7 @@ from muntin.files.tables import plain_name
 
 log = logging.getLogger(__name__)
 
-MAX_CLASSES = 200
+MAX_CLASSES, FEW = 200, 8
 
 
 class GSVDataModule(BaseDataModule):
@@ -111,8 +111,11 @@ class GSVDataModule(BaseDataModule):
             require(len(self.rows[name]), f"{root}: {self._why_empty(name)}")
             self.described[name] = self._describe(self.rows[name])
         if stage == "fit":
-            absent = set(self.classes) - {self.classes[label] for label in self.labels[self.rows["train"]]}
-            require(not absent, f"{root}: no picture of {', '.join(absent)} is left to train on; see --data.classes")
+            for number, name in enumerate(self.classes):
+                count = len(np.unique(self.groups[self.rows["train"]][self.labels[self.rows["train"]] == number]))
+                require(count, f"{root}: no picture of {name} is left to train on; see --data.classes")
+                if count < FEW:
+                    log.warning("Class %s has too few buildings to be learnt or scored well: %d train", name, count)
 
     def _entries(self, root: Path, stage: str) -> list[Entry]:
         """The labelled pictures that are asked for."""
@@ -130,7 +133,7 @@ class GSVDataModule(BaseDataModule):
         entries = [entry for entry in entries if entry.label in (wanted or found) | {UNUSABLE}]
         by_model = sum(entry.by_model for entry in entries)
         if by_model and not (settings["model_labels"] and stage == "fit"):
-            log.info("Left out %d labels that a model gave", by_model)
+            log.info("Labels left out because a model gave them: %d", by_model)
             entries = [entry for entry in entries if not entry.by_model]
         require(entries, f"{self.source}: no labels that a person gave")
         return entries
@@ -144,9 +147,13 @@ class GSVDataModule(BaseDataModule):
                 read_picture(album.root / entry.name)  # For its message.
             if not problem:
                 first.setdefault((digest, entry.label, entry.building and entry.site, entry.split, entry.by_model), row)
-        placeholders = np.count_nonzero(album.problems)
-        if len(first) < len(album):
-            log.info("Left out %d placeholders and %d duplicates", placeholders, len(album) - len(first) - placeholders)
+        grey = np.flatnonzero(album.problems)
+        for what, rows in (
+            ("Placeholders", grey),
+            ("Duplicates", np.setdiff1d(range(len(album)), [*first.values(), *grey])),
+        ):
+            if len(rows):
+                log.info("%s left out: %d, such as %s", what, len(rows), album.entries[rows[0]].name)
         require(first, f"{self.source}: every labelled picture is Street View's grey placeholder")
         return np.array(list(first.values()))
 
@@ -155,7 +162,8 @@ class GSVDataModule(BaseDataModule):
         found = set(counts) - {UNUSABLE}
         if self.classes:
             unknown = found - set(self.classes)
-            require(not unknown, f"{self.source}: the checkpoint knows {_listed(self.classes)}, not {_listed(unknown)}")
+            knows = f"the checkpoint knows {_listed(self.classes)}, not {_listed(unknown)}"
+            require(not unknown, f"{self.source}: {knows}; leave that out with --data.classes or --data.unusable")
         else:
             require(len(found) >= 2, f"{self.source}: a classifier needs two classes, and this has {_listed(found)}")
             require(len(found) <= MAX_CLASSES, f"{self.source}: {len(found)} classes is over the limit, {MAX_CLASSES}")
@@ -214,13 +222,13 @@ class GSVDataModule(BaseDataModule):
     def _describe(self, rows: np.ndarray) -> str:
         entries = [self.album.entries[row] for row in rows]
         counts = np.bincount(self.labels[rows], minlength=len(self.classes))
-        about = [", ".join(f"{count} {name}" for count, name in zip(counts, self.classes, strict=True))]
+        about = [", ".join(f"{name}: {count}" for count, name in zip(counts, self.classes, strict=True))]
         if by_model := sum(entry.by_model for entry in entries):
             about.append(f"{by_model} model-labelled")
         if self.hparams["split_by"] == "city" or self.hparams["test_cities"]:
             about.append(f"in {_listed({entry.city for entry in entries})}")
         buildings = len(np.unique(self.album.buildings[rows]))
-        return f"{len(rows)} pictures of {buildings} buildings from {self.album.root.name} ({'; '.join(about)})"
+        return f"{len(rows)} pictures ({'; '.join(about)}) of {buildings} buildings, from {self.album.root.name}"
 
     def pictures_used(self) -> np.ndarray:
         return self.album.marks(np.concatenate([self.rows[name] for name in ("train", "val", UNUSABLE)]))

@@ -85,7 +85,10 @@ def from_folders(names: Sequence[str]) -> list[Entry]:
 
 
 def from_table(table: Path, names: Sequence[str], column: str | None = "label") -> list[Entry]:
-    """A table's rows, and then the pictures that it leaves out, with no label. With no `column`, it needs buildings."""
+    """A table's rows, and then the pictures that it leaves out, with no label.
+
+    With no `column` it gives buildings only, and keeps the rows whose picture is missing.
+    """
     entries, missing, finder = [], [], Finder(names)
     for row in read_rows(table, ("file", plain_name(column) if column else "building")):
         label = class_name(row[plain_name(column)]) if column else ""
@@ -96,12 +99,15 @@ def from_table(table: Path, names: Sequence[str], column: str | None = "label") 
             missing.append(row["file"] or "a row with no file")
         split = plain_name(row.get("split", ""))
         require(not split or split in SPLITS, f"{table}: {name} has the split {split!r}; use train, val or test")
-        if name:
+        if name := name or row["file"] * (not column):
             building, city = (row[key] if class_name(row.get(key, "")) else "" for key in ("building", "city"))
             entries.append(Entry(name, label, building, city, SPLITS.get(split, ""), is_models(row)))
     if missing:
-        require(entries, f"{table}: none of its files, such as {missing[0]}, is among the pictures")
-        log.warning("%s: left out %d rows whose picture is missing, such as %s", table, len(missing), missing[0])
+        require(
+            len(entries) > len(missing) * (not column),
+            f"{table}: none of its files, such as {missing[0]}, is among the pictures",
+        )
+        log.warning("%s: rows whose picture is missing: %d, such as %s", table, len(missing), missing[0])
     listed = {entry.name for entry in entries}
     return entries + [Entry(name) for name in names if name not in listed]
 

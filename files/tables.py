@@ -41,7 +41,7 @@ def read_records(path: Path, columns: Sequence[str], aliases: Mapping[str, str] 
                                 yield dict(zip(header, chain(values, repeat("")), strict=False))
                         return
     except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path}: not a UTF-8 CSV file ({error})") from None
+        raise InputError(f"{path}: not a UTF-8 CSV file ({error}); save it as 'CSV UTF-8'") from None
     raise InputError(f"{path}: no header with the columns {', '.join(columns)} in the first {HEADER_WITHIN} lines")
 
 

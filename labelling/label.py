@@ -18,7 +18,7 @@ from muntin.files.picture_labels import TABLE, UNUSABLE, Entry, from_folders, fr
 from muntin.files.pictures import read_picture
 from muntin.files.survey import PROBLEMS
 from muntin.files.tables import path_cell, write_table
-from muntin.labelling.ledger import Ledger
+from muntin.labelling.ledger import REVIEW_COLUMNS, Ledger
 from muntin.labelling.rounds import NOT_A_CLASS, UNLABELLED, Round, Rounds
 from muntin.networks.backbone import NoRandomWeights
 from muntin.networks.class_head import NOVEL
@@ -90,13 +90,14 @@ def label(
         held_out = np.array([entry.split in ("val", "test") for entry in album.entries])
         found = Rounds(album, network.to(place)).run(given, count, np.array([line.checked for line in lines]), held_out)
         ledger.write(_cells(album, found, given, ledger.classes))
-        summary = _summary(album, found, given, ledger.classes)
+        summary = _summary(album, found, given, ledger)
         page = _write_review(album, found, ledger, summary)
     log.info("%s\nWrote %s, %s and %s", "\n".join(summary), ledger.path, ledger.review, page)
     if found.picks:
         log.info("Look at %s, fill in the `label` column of %s, and run this again.", page.name, ledger.review.name)
     fit = ["muntin", "fit", "--config", "soft_story.yaml", "--data.root", str(root), "--data.labels", str(ledger.path)]
-    log.info("For a checkpoint: %s", shlex.join(fit))
+    if found.usable.any():
+        log.info("For a checkpoint: %s", shlex.join(fit))
     return ledger.path
 
 
@@ -135,14 +136,17 @@ def _cells(album: Album, found: Round, given: np.ndarray, classes: list[str]) ->
     return cells
 
 
-def _summary(album: Album, found: Round, given: np.ndarray, classes: list[str]) -> list[str]:
+def _summary(album: Album, found: Round, given: np.ndarray, ledger: Ledger) -> list[str]:
     def tally(numbers: np.ndarray) -> str:
         counts = Counter(numbers.tolist())
-        names = dict(enumerate(classes)) | ({NOT_A_CLASS: UNUSABLE} if counts[NOT_A_CLASS] else {})
-        return f"{len(numbers)} pictures ({', '.join(f'{counts[number]} {name}' for number, name in names.items())})"
+        names = dict(enumerate(ledger.classes)) | ({NOT_A_CLASS: UNUSABLE} if counts[NOT_A_CLASS] else {})
+        return f"{len(numbers)} pictures ({', '.join(f'{name}: {counts[number]}' for number, name in names.items())})"
 
     guesses, answered = found.probabilities.argmax(1), ~np.isnan(found.probabilities[:, 0])
-    lines = [f"People labelled {tally(given[given != UNLABELLED])}."]
+    changed = sum(bool(line.changed_in) for line in ledger.lines.values())
+    lines = [f"People labelled {tally(given[given != UNLABELLED])}. New or changed since the last round: {changed}."]
+    if gone := sum(bool(line.label) for line in ledger.lines.values()) - int((given != UNLABELLED).sum()):
+        lines.append(f"Labels kept for pictures that are missing: {gone}.")
     if answered.any():
         lines.append(
             f"The model labelled {tally(np.where(found.usable, guesses, -1)[answered & (given == UNLABELLED)])}."
@@ -164,17 +168,22 @@ def _summary(album: Album, found: Round, given: np.ndarray, classes: list[str]) 
 
 
 def _write_review(album: Album, found: Round, ledger: Ledger, summary: list[str]) -> Path:
-    header, cards = ("file", "label", "reason", "current", "guess", "confidence", "number"), []
+    cards = []
     for number, (row, reason) in enumerate(found.picks.items(), 1):
         name, chances = album.entries[row].name, found.probabilities[row]
         picture = read_picture(album.root / name, 480)
         picture.thumbnail((480, 480))
-        card = {"file": path_cell(name), "reason": reason, "current": ledger.lines[name].label, "number": number}
+        card = {
+            "file": path_cell(name),
+            "reason": reason,
+            "labelled_before": ledger.lines[name].label,
+            "number": number,
+        }
         # The sample judges the model, so whoever labels it must not see the guess.
         if reason == "uncertain":
             card |= {"guess": ledger.classes[chances.argmax()], "confidence": round(float(chances.max()), 4)}
         cards.append(card | {"picture": picture})
-    write_table(ledger.review, header, [[card.get(column) for column in header] for card in cards])
+    write_table(ledger.review, REVIEW_COLUMNS, [[card.get(key) for key in REVIEW_COLUMNS] for card in cards])
     page = ledger.review.with_suffix(".html")
     template = Path(__file__).with_name("review.html")
     write_text(

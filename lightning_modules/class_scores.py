@@ -22,11 +22,17 @@ def calibrate_head(head: Head, validated: Tensors, cross_validated: Tensors, rec
     head.set_limit(pooled["distances"], unusable)
     if head.positive is not None:
         # Cross-validation has many more positives. Validation alone still counts, since it may be another city.
-        views = [
-            _screened(head, view) for view in ([validated, pooled] if "logits" in cross_validated else [validated])
-        ]
-        positives = [chances[wanted] for chances, wanted in views if wanted.any()]
-        picked = [pick_threshold(scores, recall, scores is positives[-1]) for scores in positives]
+        # The threshold is also used on single pictures, whose answers scatter more than a building's.
+        widest = pooled if "logits" in cross_validated else validated
+        singly = widest | {"building": torch.arange(len(widest["building"]))}
+        picked = []
+        for view in (validated, widest, singly):
+            chances, wanted = _screened(head, view)
+            picked += (
+                [pick_threshold(chances[wanted], recall, view is not validated or view is widest)]
+                if wanted.any()
+                else []
+            )
         # A building whose best guess is the positive class is never cleared.
         head.threshold.fill_(min(1 / len(head.classes), *picked) if picked else 0)
 
@@ -81,7 +87,9 @@ def score_classes(read: Tensors, labels: Tensor, positive: int | None) -> dict[s
         "unusable": 1 - read["usable"].float().mean(),
         "loss": functional.nll_loss(probabilities.clamp(min=1e-9).log(), labels),
     }
-    if positive is not None and labelled[positive]:
+    if positive is not None and not labelled[positive]:
+        del scores["precision"], scores["recall"], scores["f1"]
+    elif positive is not None:
         chances = probabilities[:, positive]
         scores["average_precision"] = classification.binary_average_precision(chances, (labels == positive).long())
     return {name: float(value) for name, value in scores.items()}

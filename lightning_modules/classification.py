@@ -216,9 +216,7 @@ class ClassificationTask(BaseTask):
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
         super().on_save_checkpoint(checkpoint)
         if self.network.head.refit.any():
-            checkpoint["muntin"]["trained_on"] += (
-                f"; the final head, also on the {len(self.data.rows['val'])} that validate"
-            )
+            checkpoint["muntin"]["trained_on"] += "; once validated, the head was solved again with those pictures too"
         self.teardown("fit")
 
     def teardown(self, stage: str) -> None:

@@ -11,6 +11,8 @@ from muntin.networks import Tensors
 from muntin.networks.head_solver import Solution, solve_head
 
 UNUSABLE_SHARE = 0.04
+ABSENT = 2.0
+"""The distance to a class with no pictures: the largest that a cosine distance can be."""
 NOVEL = "unlike the training pictures"
 
 
@@ -18,8 +20,8 @@ class Head(nn.Module):
     """Reads pooled features.
 
     A picture's `novelty` is the cosine distance from its subject's features to the nearest class's mean, moved halfway
-    to what all classes have in common. It is usable if that is within `limit`, and nearer than the mean of any pictures
-    labelled unusable.
+    to what all classes have in common. If some pictures were labelled unusable, half the distance to their mean is
+    taken off. It is usable if that is within `limit`.
 
     Args:
         width: The number of features.
@@ -51,7 +53,7 @@ class Head(nn.Module):
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("threshold", torch.zeros(()))
         self.register_buffer("centres", torch.zeros(len(classes) + 1, subject.stop - subject.start))
-        self.register_buffer("limit", torch.full((), 2.0))
+        self.register_buffer("limit", torch.full((), ABSENT))
 
     def forward(self, features: Tensor) -> Tensors:
         return self.decode(self.logits(features), self.distances(features))
@@ -68,12 +70,15 @@ class Head(nn.Module):
         """To each class's centre, and last to that of the unusable pictures."""
         with torch.autocast(features.device.type, enabled=False):
             distances = 1 - self._subjects(features) @ functional.normalize(self.centres + self._common()).T
-        return torch.where(self.centres.abs().sum(1) > 0, distances, 2)
+        return torch.where(self.centres.abs().sum(1) > 0, distances, ABSENT)
 
     def decode(self, logits: Tensor, distances: Tensor) -> Tensors:
-        novelty = distances[:, :-1].amin(1)
-        usable = (novelty <= self.limit) & (novelty <= distances[:, -1])
-        return {"probabilities": (logits / self.temperature).softmax(1), "novelty": novelty, "usable": usable}
+        novelty = _novelty(distances)
+        return {
+            "probabilities": (logits / self.temperature).softmax(1),
+            "novelty": novelty,
+            "usable": novelty <= self.limit,
+        }
 
     def solve(
         self, features: np.ndarray, labels: np.ndarray, groups: np.ndarray, unlabelled: np.ndarray | None = None
@@ -110,7 +115,7 @@ class Head(nn.Module):
         )
         common = self._common().cpu() + (without - self.centres.cpu()[labels]) / len(self.classes)
         own = 1 - functional.cosine_similarity(subjects, without + common)[:, None]
-        return distances.scatter(1, labels[:, None], torch.where(others > 0, own, 2))
+        return distances.scatter(1, labels[:, None], torch.where(others > 0, own, ABSENT))
 
     @torch.no_grad()
     def follow_centres(self, features: Tensor, labels: Tensor) -> None:
@@ -122,14 +127,18 @@ class Head(nn.Module):
 
     def set_limit(self, distances: Tensor, share: float = UNUSABLE_SHARE) -> None:
         """Mark this share of good pictures as unusable, given the distances of some that set no centre."""
-        novelty = distances[:, :-1].amin(1).sort(descending=True).values
+        novelty = _novelty(distances).sort(descending=True).values
         beyond = int(share * (len(novelty) + 1))
         # Too few pictures do not show the tail, so the limit lies a standard deviation beyond the furthest.
         limit = novelty[beyond - 1] if beyond else novelty[0] + novelty.std(correction=0)
-        self.limit.fill_(float(limit) + 1e-5 if share else 2)
+        self.limit.fill_(float(limit) + 1e-5 if share else ABSENT)
 
     def _common(self) -> Tensor:
         return self.centres[:-1].mean(0)
 
     def _subjects(self, features: Tensor) -> Tensor:
         return functional.normalize(features[:, self.subject].float())
+
+
+def _novelty(distances: Tensor) -> Tensor:
+    return distances[:, :-1].amin(1) - torch.where(distances[:, -1] < ABSENT, distances[:, -1] / 2, 0)

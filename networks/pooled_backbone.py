@@ -1,6 +1,7 @@
 """Any timm model as a few pooled vectors for each picture."""
 
 import inspect
+import logging
 import math
 from itertools import accumulate, pairwise
 from typing import Any
@@ -10,8 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from muntin.files.errors import require
+from muntin.files.errors import InputError, require
 from muntin.networks.backbone import Backbone
+
+log = logging.getLogger(__name__)
 
 Maps = list[tuple[Tensor, Tensor | None]]
 """For each depth: its (n, channels, h, w) map, and a transformer's (n, channels) class token."""
@@ -26,7 +29,7 @@ class PooledBackbone(nn.Module):
 
     Args:
         name: A timm model name.
-        side: The pictures' side in pixels; by default, the model's own.
+        side: The pictures' side in pixels; by default, or where the model cannot take that, its own.
         depths: How many depths are pooled, from halfway to the end. A model that shows no inner maps has one.
 
     Attributes:
@@ -37,7 +40,12 @@ class PooledBackbone(nn.Module):
         super().__init__()
         require(timm.is_model(name), f"--model.backbone: timm has no model named {name!r}")
         self.side = side or _own_side(name)
-        self.backbone = Backbone(name, self.side, None, standardise=False).eval()
+        try:
+            self.backbone = Backbone(name, self.side, None, standardise=False).eval()
+        except InputError:
+            self.side = _own_side(name)
+            self.backbone = Backbone(name, self.side, None, standardise=False).eval()
+            log.info("%s cannot read pictures of %s pixels, so it gets its own size, %d", name, side, self.side)
         blank, self.taps = torch.zeros(1, 3, self.side, self.side), []
         with torch.no_grad():
             if depths > 1 and hasattr(self.backbone.model, "forward_intermediates"):

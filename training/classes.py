@@ -75,6 +75,8 @@ def predict(readers: Sequence[Classifier], job: Job) -> list[Path]:
 
     write_table(written[0], ["file", *_columns(head)], rows())
     if building_of:
+        for name in sorted(building_of.keys() - set(job.names)):
+            answers.extend((building, (None, "missing")) for building in sorted(building_of[name]))
         written.append(job.folder / "buildings.csv")
         write_table(written[-1], ["building", "city", "pictures", *_columns(head)], _building_rows(head, answers))
     if unusable := ", ".join(f"{count} {reason}" for reason, count in reasons.items() if reason):
@@ -208,8 +210,11 @@ def report(task: "ClassificationTask", data: "GSVDataModule", metrics: dict[str,
         pixels = _preview(data.album.root / entry.name, 224)
         said = _said(network.head, read["probabilities"][place].tolist(), "" if read["usable"][place] else NOVEL)
         guess = classes[int(own["probabilities"].argmax())]
+        label = int(truth["label"][place])
+        is_right = read["probabilities"][place].argmax() == label
+        verdict = "right" if is_right else f"wrong, since its label is {classes[label]}"
         views = {
-            f"label {classes[truth['label'][place]]}; read {said}": Image.fromarray(pixels),
+            f"{verdict}: {said}": Image.fromarray(pixels),
             f"where it sees {guess}": show_heat(pixels, heat[0].cpu().numpy()),
         }
         return Case(entry.name + f" ({entry.building})" * bool(entry.building), views)

@@ -118,7 +118,7 @@ def _score(command: str, subset: str, args: tuple[str, ...]) -> dict[str, Any]:
         write_text(folder / "report.html", kind_of(cli.checkpoint).report(task, data, metrics))
         log.info("Trained on %s\nScored on %s", metrics["trained_on"], metrics["scored_on"])
         if command == "test":
-            log.info("Left out %d whose pictures the checkpoint was trained or chosen on", data.left_out)
+            log.info("Left out, because the checkpoint was trained or chosen on their pictures: %d", data.left_out)
         log.info(
             "%s\nWrote %s and %s", _figures(task.evaluation.metrics), folder / "metrics.json", folder / "report.html"
         )

@@ -137,7 +137,7 @@ def test_a_doubted_label_is_asked_about_until_it_is_confirmed(muntin, samples, t
     (root / "soft_story/1.png").rename(root / "non_soft_story/odd.png")
     muntin(*LABEL)
     assert [(row["file"], row["reason"]) for row in rows("out/review.csv")] == [("non_soft_story/odd.png", "doubtful")]
-    edit("out/review.csv", lambda row: {"label": row["current"]})
+    edit("out/review.csv", lambda row: {"label": row["labelled_before"]})
     muntin(*LABEL)
     assert rows("out/review.csv") == [] and table()["non_soft_story/odd.png"]["label"] == "non_soft_story"
 
@@ -167,3 +167,38 @@ def test_a_slip_a_save_meanwhile_or_anothers_table_loses_nothing(muntin, refused
     assert Path("out/labels.csv").read_bytes() == kept and "3.png" in Path("out/review.csv").read_text()
     Path("out/labels.csv").write_text("file,label\n1.png,soft_story\n")
     assert "not written by `label`" in refused(*LABEL)
+
+
+def test_an_outdated_or_filtered_table_loses_nothing_and_changes_that_disagree_stop(
+    muntin, refused, city, rows, edit, table
+):
+    muntin(*LABEL)
+    old, asked = Path("out/labels.csv").read_text(), [row["file"] for row in rows("out/review.csv")]
+    edit("out/review.csv", lambda row: {"label": truth(row["file"]), "remark": "seen"})
+    muntin(*LABEL)
+    other = next(name for name, row in table().items() if row["source"] == "model")
+    Path("out/labels.csv").write_text("".join(line for line in old.splitlines(True) if "soft_story/" not in line))
+    edit("out/labels.csv", lambda row: row["file"] == other and {"label": "unusable"})
+    Path("out/review.csv").write_text(f"file,label\n{other},soft_story\n")
+    assert "make them agree" in refused(*LABEL)
+    Path("out/review.csv").unlink()
+    muntin(*LABEL)
+    found = table()
+    assert sum(row["source"] == "person" for row in found.values()) == 17 and found[other]["label"] == "unusable"
+    assert all(found[name]["remark"] == "seen" for name in asked)
+
+
+def test_a_new_folder_is_no_class_unasked_and_a_renamed_one_keeps_its_labels(muntin, refused, city, edit, table):
+    muntin(*LABEL)
+    edit("out/review.csv", lambda row: {"label": truth(row["file"])})
+    (city / "batch2").mkdir()
+    (city / "soft_story/0.png").rename(city / "batch2/new.png")
+    assert "'batch2'" in refused(*LABEL)
+    (city / "batch2").rename(city / "unlabelled")
+    (city / "non_soft_story").rename(city / "sound")
+    for _ in range(2):
+        muntin(*LABEL)
+        found = table()
+        assert (found["unlabelled/new.png"]["label"], found["unlabelled/new.png"]["source"]) == ("soft_story", "person")
+        assert {row["label"] for row in found.values()} == {"sound", "soft_story"}
+        assert sum(row["source"] == "person" for row in found.values()) == 16

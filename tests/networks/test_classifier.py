@@ -113,3 +113,7 @@ def test_several_devices_share_the_work_in_order_and_never_run_far_ahead():
     items, used = zip(first, *answers, strict=True)
     assert list(items) == sorted(loaded) == list(range(2000)) and set(used) == set(networks)
     assert torch.get_num_threads() == threads
+
+
+def test_a_backbone_that_cannot_take_the_side_gets_its_own():
+    assert built("test_vit", 168).settings["side"] == 160

@@ -1,16 +1,14 @@
 """A frozen backbone's features, made once for each picture and kept in the cache."""
 
 import hashlib
-import inspect
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from muntin.files.cache import digest
 from muntin.files.memo import Memo
 from muntin.networks.inference import as_pictures, run_batches
-from muntin.networks.pooled_backbone import PooledBackbone
+from muntin.networks.pooled_backbone import VERSION, PooledBackbone
 
 LARGEST = float(np.finfo(np.float16).max)
 
@@ -22,8 +20,7 @@ class FrozenFeatures:
         self.backbone, weights = backbone, hashlib.sha256()
         for value in backbone.state_dict().values():
             weights.update(value.cpu().contiguous().numpy())
-        code = Path(inspect.getfile(PooledBackbone)).read_bytes()
-        name = digest(weights.hexdigest(), backbone.backbone.name, backbone.side, backbone.taps, code)
+        name = digest(weights.hexdigest(), backbone.backbone.name, backbone.side, backbone.taps, VERSION)
         self.memo = Memo(f"features/{name}", ("f2", (backbone.width,)))
 
     def get(

@@ -16,6 +16,9 @@ from muntin.networks.backbone import Backbone
 
 log = logging.getLogger(__name__)
 
+VERSION = 1
+"""Raise it when the same weights would give other features, so that cached ones are made again."""
+
 Maps = list[tuple[Tensor, Tensor | None]]
 """For each depth: its (n, channels, h, w) map, and a transformer's (n, channels) class token."""
 

@@ -5,8 +5,10 @@
 - fit: `soft_story.yaml` on the 334 roofs, with an empty cache. It is fold 0 of classifier_accuracy.py, which gives the
   paper recipe's time.
 - predict: --count street pictures, beside a plain float32 loop over the same network in batches of 32.
-- label: two rounds on --count pictures, of which 40 are labelled. With --small, the first looks at them at 28 pixels.
-  The second takes as long either way, as the features are as many.
+- label: two rounds on --count pictures, of which 40 are labelled.
+
+With --small the backbone sees 28 pixels a side, and there is no plain loop. That shows the memory of `predict` and the
+second round of `label` on many pictures without the hours of looking, since neither depends on the side.
 
 The pictures are random crops of those in $MUNTIN_DATA/photos, so no two are the same. Use an idle machine.
 """
@@ -40,7 +42,7 @@ def timed(title: str, *command: object) -> float:
     return seconds
 
 
-def make_pictures(folder: Path, count: int, labelled: int = 0) -> None:
+def make_pictures(folder: Path, count: int, labelled: int) -> None:
     rng, sources = random.Random(0), [sorted((STREETS / name).iterdir()) for name in CLASSES]
     for number in range(count):
         picture, (x, y) = Image.open(rng.choice(sources[number % 2])), (rng.uniform(0, 40), rng.uniform(0, 40))
@@ -55,7 +57,7 @@ def plain_loop(checkpoint: str, pictures: str, out: str) -> None:
     from muntin.networks.classifier import Classifier
 
     network = Classifier.from_checkpoint(torch.load(checkpoint), checkpoint)
-    paths, answers = sorted(Path(pictures).iterdir()), []
+    paths, answers = sorted(Path(pictures).glob("*/*.jpg")), []
     with torch.no_grad():
         for start in range(0, len(paths), 32):
             some = [Image.open(path).convert("RGB").resize((network.side,) * 2) for path in paths[start : start + 32]]
@@ -63,22 +65,23 @@ def plain_loop(checkpoint: str, pictures: str, out: str) -> None:
     np.save(out, torch.cat(answers).numpy())
 
 
-def time_predict(work: Path, count: int) -> None:
-    pictures, checkpoint = work / "many" / "unlabelled", work / "run" / "best.ckpt"
-    make_pictures(work / "many", count)
-    data = [f"--data.root={STREETS}", f"--data.classes=[{','.join(CLASSES)}]"]
+def time_predict(work: Path, count: int, small: bool) -> None:
+    pictures, checkpoint = work / "city", work / "run" / "best.ckpt"
+    data = [f"--data.root={STREETS}", f"--data.classes=[{','.join(CLASSES)}]", *["--model.side=28"] * small]
     timed("fit, 196 street pictures", CLI, "fit", "-c", "soft_story.yaml", *data, f"--out={checkpoint.parent}")
     timed(
         "predict, 1 picture",
         CLI,
         "predict",
         f"--ckpt_path={checkpoint}",
-        f"--input={pictures / '0.jpg'}",
+        f"--input={pictures / CLASSES[0] / '0.jpg'}",
         f"--out={work}",
     )
     ours = timed(
         f"predict, {count}", CLI, "predict", f"--ckpt_path={checkpoint}", f"--input={pictures}", f"--out={work}"
     )
+    if small:
+        return
     plain = timed(f"plain loop, {count}", __file__, "--plain", checkpoint, pictures, work / "plain.npy")
     exact = np.load(work / "plain.npy")
     quick = np.array([float(row["p_soft_story"]) for row in csv.DictReader((work / "predictions.csv").open())])
@@ -99,6 +102,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         os.environ["MUNTIN_CACHE"] = str(work / "cache")
+        make_pictures(work / "city", options.count, labelled=40)
         if "fit" in options.parts:
             data = [
                 f"--data.root={PHOTOS / 'atlanta_roofs'}",
@@ -107,9 +111,8 @@ def main() -> None:
             ]
             timed("fit, 334 roofs", CLI, "fit", "-c", "soft_story.yaml", *data, f"--out={work / 'roofs'}")
         if "predict" in options.parts:
-            time_predict(work, options.count)
+            time_predict(work, options.count, options.small)
         if "label" in options.parts:
-            make_pictures(work / "city", options.count, labelled=40)
             for turn in ("first", "second"):
                 command = [CLI, "label", work / "city", f"--out={work / 'labels'}", *["--side=28"] * options.small]
                 timed(f"label, {turn} round on {options.count}", *command)

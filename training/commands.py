@@ -62,7 +62,7 @@ def fit(*args: str) -> Path:
         except MisconfigurationException as error:
             raise InputError(str(error)) from None
         if trainer.global_step == first_step:
-            say("Nothing is left to train. For a longer run, raise --trainer.max_epochs with another --out")
+            say("Nothing is left to train. For changed data or a higher --trainer.max_epochs, use another --out")
         if trainer.is_global_zero:
             if best := cli.checkpoints.best:
                 about = {"trained_on": task.trained_on, "scored_on": data.described["val"]}

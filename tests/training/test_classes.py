@@ -51,14 +51,35 @@ def test_predict_answers_each_file_once_and_never_clears_an_unusable_one(muntin,
 
 
 def test_eight_bits_are_used_only_where_they_agree(muntin, classifier, samples, rows, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("muntin.training.classes.MANY", 16)
+    monkeypatch.setattr("muntin.training.class_predictions.MANY", 16)
     root, found = samples.streets(tmp_path / "new", (10, 10), seed=1), {}
     for name, exact, gap in (("exact", True, 1), ("quick", False, 1), ("refused", False, -1)):
-        monkeypatch.setattr("muntin.training.classes.LARGEST_GAP", gap)
+        monkeypatch.setattr("muntin.training.class_predictions.LARGEST_GAP", gap)
         muntin("predict", "--ckpt_path", classifier / "best.ckpt", "--input", root, "--exact", exact, "--out", name)
         found[name] = [float(row["p_soft_story"]) for row in rows(f"{name}/predictions.csv")]
         assert "8 bits" not in capsys.readouterr().out or name == "quick"
     assert found["refused"] == found["exact"] == pytest.approx(found["quick"], abs=0.03)
+
+
+def test_eight_bits_mark_no_more_pictures_unusable(muntin, classifier, samples, rows, tmp_path, monkeypatch):
+    def stranger(backbone, pictures):
+        subject = backbone.columns[backbone.last, "subject"]
+        noise = torch.zeros(backbone.width)
+        noise[subject] = torch.randn(subject.stop - subject.start, generator=torch.Generator().manual_seed(0))
+        backbone.register_forward_hook(lambda *passed: passed[2] + noise * 0.03)
+
+    monkeypatch.setattr("muntin.training.class_predictions.MANY", 16)
+    monkeypatch.setattr("muntin.training.class_predictions.has_eight_bits", bool)
+    monkeypatch.setattr("muntin.training.class_predictions.use_eight_bits", stranger)
+    muntin(
+        "predict",
+        "--ckpt_path",
+        classifier / "best.ckpt",
+        "--input",
+        samples.streets(tmp_path / "new", seed=1),
+        "--out=p",
+    )
+    assert np.mean([row["usable"] == "true" for row in rows("p/predictions.csv")]) > 0.7
 
 
 def test_the_threshold_comes_from_validation_and_a_test_never_moves_it(classifier, samples, tmp_path):

@@ -16,7 +16,7 @@ def show_heat(pixels: np.ndarray, heat: np.ndarray, caption: str = "") -> Image.
     )
     level = (smooth / max(float(np.quantile(smooth, 0.99)), 1e-9)).clip(0, 1)
     colours = np.stack([np.interp(level, (0, 0.5, 1), channel) for channel in STOPS.T], 2)
-    cover = 0.65 * np.sqrt(level)[..., None]
+    cover = 0.55 * level[..., None]
     shown = Image.fromarray(
         ((1 - cover) * 0.8 * np.asarray(picture.convert("L"))[..., None] + cover * colours).astype(np.uint8)
     )

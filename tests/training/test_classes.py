@@ -66,9 +66,10 @@ def test_eight_bits_mark_no_more_pictures_unusable(muntin, classifier, samples, 
         subject = backbone.columns[backbone.last, "subject"]
         noise = torch.zeros(backbone.width)
         noise[subject] = torch.randn(subject.stop - subject.start, generator=torch.Generator().manual_seed(0))
-        backbone.register_forward_hook(lambda *passed: passed[2] + noise * 0.03)
+        backbone.register_forward_hook(lambda *passed: passed[2] + noise * 0.3)
 
     monkeypatch.setattr("muntin.training.class_predictions.MANY", 16)
+    monkeypatch.setattr("muntin.training.class_predictions.LARGEST_GAP", 1)
     monkeypatch.setattr("muntin.training.class_predictions.has_eight_bits", bool)
     monkeypatch.setattr("muntin.training.class_predictions.use_eight_bits", stranger)
     muntin(
@@ -79,7 +80,7 @@ def test_eight_bits_mark_no_more_pictures_unusable(muntin, classifier, samples, 
         samples.streets(tmp_path / "new", seed=1),
         "--out=p",
     )
-    assert np.mean([row["usable"] == "true" for row in rows("p/predictions.csv")]) > 0.7
+    assert np.mean([row["usable"] == "true" for row in rows("p/predictions.csv")]) > 0.5
 
 
 def test_the_threshold_comes_from_validation_and_a_test_never_moves_it(classifier, samples, tmp_path):

@@ -5,7 +5,7 @@ It is ridge regression on the classes, with three additions that matter at a few
 - Each group of features is weighted by the evidence for it, so one recipe serves façades and roofs.
 - Directions in which the pictures vary most are penalised least. Unlabelled pictures help to find them.
 - Each label is compared with the answer of a head that never saw its building. Those answers set the scale of the
-  logits, tell how many labels are wrong and which, and soften those labels for a second solve.
+  logits, tell how many labels are wrong and which, and soften those labels for the next solve.
 """
 
 from collections.abc import Sequence
@@ -59,19 +59,18 @@ def solve_head(
         spanning = np.vstack([spanning, unlabelled[rng.permutation(len(unlabelled))[: BASIS_ROWS - len(spanning)]]])
     spanning = spanning.astype(np.float32)
     mean, spread = spanning.mean(0), spanning.std(0)
-    scale = 1 / (spread + 0.01 * spread.mean() + 1e-12)
-    targets = np.eye(classes)[labels]
-    scale *= _group_weights((features[sample] - mean) * scale, targets[sample], columns)
-    basis = _directions((spanning - mean) * scale) * scale[:, None]
-    parts = np.array_split(features, 1 + len(features) // 2048)
-    design = np.pad(np.vstack([(part - mean) @ basis for part in parts]), ((0, 0), (0, 1)), constant_values=INTERCEPT)
-    ridge = _Ridge(design.astype(np.float64), _folds(labels, groups))
-
+    standard = 1 / (spread + 0.01 * spread.mean() + 1e-12)
+    targets, folds = np.eye(classes)[labels], _folds(labels, groups)
     shares = (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
-    for _ in range(2):
-        coefficients, scores = ridge.solve(targets)
-        gain, bias, noise = _calibrate(scores, labels, shares)
-        targets = _posterior(gain * scores + bias, labels, noise, shares)
+    for _ in range(2):  # Wrong labels also mislead the groups' weights, so those are found again from softened ones.
+        scale = standard * _group_weights((features[sample] - mean) * standard, targets[sample], columns)
+        basis = _directions((spanning - mean) * scale) * scale[:, None]
+        design = np.vstack([(part - mean) @ basis for part in np.array_split(features, 1 + len(features) // 2048)])
+        ridge = _Ridge(np.pad(design.astype(np.float64), ((0, 0), (0, 1)), constant_values=INTERCEPT), folds)
+        for _ in range(2):
+            coefficients, scores = ridge.solve(targets)
+            gain, bias, noise = _calibrate(scores, labels, shares)
+            targets = _posterior(gain * scores + bias, labels, noise, shares)
     weight = gain * (basis @ coefficients[:-1]).T
     return Solution(
         weight, gain * INTERCEPT * coefficients[-1] + bias - weight @ mean, gain * scores + bias, noise, shares

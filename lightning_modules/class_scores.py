@@ -23,16 +23,15 @@ def calibrate_head(head: Head, validated: Tensors, cross_validated: Tensors, rec
     if head.positive is not None:
         # Cross-validation has many more positives. Validation alone still counts, since it may be another city.
         # The threshold is also used on single pictures, whose answers scatter more than a building's.
-        widest = pooled if "logits" in cross_validated else validated
+        has_folds = "logits" in cross_validated
+        widest = pooled if has_folds else validated
         singly = widest | {"building": torch.arange(len(widest["building"]))}
         picked = []
-        for view in (validated, widest, singly):
-            chances, wanted = _screened(head, view)
-            picked += (
-                [pick_threshold(chances[wanted], recall, view is not validated or view is widest)]
-                if wanted.any()
-                else []
-            )
+        for view, extrapolate in [(widest, True), (singly, True)] + [(validated, False)] * has_folds:
+            read, labels, _ = _combine(head, view)
+            chances, wanted = _screened(read, labels, head.positive)
+            if wanted.any():
+                picked.append(pick_threshold(chances[wanted], recall, extrapolate))
         # A building whose best guess is the positive class is never cleared.
         head.threshold.fill_(min(1 / len(head.classes), *picked) if picked else 0)
 
@@ -42,7 +41,7 @@ def score_buildings(head: Head, observed: Tensors) -> Evaluation:
     read, labels, places = _combine(head, observed)
     metrics = score_classes(read, labels, head.positive)
     if head.positive is not None:
-        metrics |= score_screening(*_screened(head, observed), float(head.threshold))
+        metrics |= score_screening(*_screened(read, labels, head.positive), float(head.threshold))
     first = torch.zeros_like(labels).scatter_reduce(0, places, observed["index"], "amin", include_self=False)
     return Evaluation(metrics, read, {"index": first, "label": labels})
 
@@ -56,11 +55,9 @@ def _combine(head: Head, observed: Tensors) -> tuple[Tensors, Tensor, Tensor]:
     return {"probabilities": probabilities, "usable": usable}, labels, places
 
 
-def _screened(head: Head, observed: Tensors) -> tuple[Tensor, Tensor]:
+def _screened(read: Tensors, labels: Tensor, positive: int) -> tuple[Tensor, Tensor]:
     """Each usable building's chance of being positive, and whether it is."""
-    read, labels, _ = _combine(head, observed)
-    assert head.positive is not None
-    return read["probabilities"][read["usable"], head.positive], labels[read["usable"]] == head.positive
+    return read["probabilities"][read["usable"], positive], labels[read["usable"]] == positive
 
 
 def confusion(read: Tensors, labels: Tensor) -> Tensor:

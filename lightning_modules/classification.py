@@ -1,6 +1,5 @@
 """A classifier for one attribute of buildings, such as a soft story or the shape of the roof."""
 
-import logging
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -28,8 +27,6 @@ from muntin.networks.classifier import BACKBONE, SIDE, Classifier, Pooling
 from muntin.networks.frozen_features import FrozenFeatures
 from muntin.networks.head_solver import doubtful
 from muntin.networks.inference import as_pictures
-
-log = logging.getLogger(__name__)
 
 
 class ClassificationTask(BaseTask):
@@ -112,7 +109,7 @@ class ClassificationTask(BaseTask):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         # Every weight is trainable here. DDP would never synchronise one that was frozen when it wrapped the model.
-        return torch.optim.Adam(self.requires_grad_().parameters(), self.settings.head_lr, fused=True)
+        return torch.optim.Adam(self.parameters(), self.settings.head_lr, fused=True)
 
     def on_train_start(self) -> None:
         counts = np.bincount(self.data.labels[self.data.rows["train"]], minlength=len(self.classes))
@@ -133,10 +130,9 @@ class ClassificationTask(BaseTask):
         if self._tuning:
             torch.manual_seed(hash((self.data.seed, self.global_rank, self.global_step)))  # For dropout.
             self.network.train()
-        features = self._features(
-            batch["index"], batch["mirrored"] if self._tuning or settings.head == "trained" else None
-        )
-        if self._tuning or settings.head == "trained":
+        descends = self._tuning or settings.head == "trained"
+        features = self._features(batch["index"], batch["mirrored"] if descends else None)
+        if descends:
             loss = self._loss(head.logits(features), labels)
             self.manual_backward(loss)
             if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]

@@ -58,11 +58,13 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Tensors:
         return self.decode(self.logits(features), self.distances(features))
 
+    def final_weights(self) -> tuple[Tensor, Tensor]:
+        """The weights and biases that answer outside validation."""
+        return self.weight + self.refit[:, :-1], self.bias + self.refit[:, -1]
+
     def logits(self, features: Tensor, final: bool = True) -> Tensor:
         """Those of the `final` head, or of the one that has not seen the validation pictures."""
-        weight, bias = (
-            (self.weight + self.refit[:, :-1], self.bias + self.refit[:, -1]) if final else (self.weight, self.bias)
-        )
+        weight, bias = self.final_weights() if final else (self.weight, self.bias)
         with torch.autocast(features.device.type, enabled=False):
             return functional.linear(features[:, self.read].float(), weight, bias)
 

@@ -84,7 +84,7 @@ class Classifier(nn.Module):
         """
         head = self.head
         weights = torch.zeros(len(classes), self.features.width, device=classes.device)
-        final = head.weight + head.refit[:, :-1]
+        final, _ = head.final_weights()
         weights[:, head.read] = (final - final.mean(0))[classes]
         size, total = max((grid.shape[-2:] for grid, _ in maps[-2:]), key=lambda shape: shape[0]), torch.zeros(())
         for depth, (grid, _) in enumerate(maps):

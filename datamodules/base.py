@@ -33,9 +33,11 @@ class BaseDataModule(LightningDataModule):
         seen: Digests of the pictures that the checkpoint under test has seen.
         classes: The classes' names, where the data brings its own. Set beforehand, they are a checkpoint's.
         positive: The place among them of the class to screen for, if any.
+        about_root: The settings that describe one folder's pictures. A checkpoint's would be wrong for another `root`.
     """
 
     eval_batch_size = 128
+    about_root: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         super().__init__()

@@ -62,6 +62,7 @@ class GSVDataModule(BaseDataModule):
     """
 
     eval_batch_size = 64
+    about_root = ("labels", "test_cities")
     album: Album
 
     def __init__(

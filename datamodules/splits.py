@@ -11,6 +11,14 @@ LEFT_OUT = -1
 HELD_OUT_SHARE = 0.15
 
 
+def linked(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A number for each item, which it shares with all that are tied to it by an equal value in either array."""
+    (firsts, first), (seconds, second) = (np.unique(values, return_inverse=True) for values in (some, others))
+    nodes = len(firsts) + len(seconds)
+    links = coo_array((np.ones(len(first)), (first, len(firsts) + second)), (nodes, nodes))
+    return np.asarray(connected_components(links, directed=False)[1][first])
+
+
 def split(store: Store) -> np.ndarray:
     """Each window's side, with no building and no copy of a picture on two sides.
 
@@ -19,14 +27,8 @@ def split(store: Store) -> np.ndarray:
     two sides, the more held-out side keeps it and the other's windows are left out.
     """
     table = store.table
-    groups, group = np.unique(table["group"], return_inverse=True)
-    pictures, picture = np.unique(table["picture"], return_inverse=True)
-    nodes = len(groups) + len(pictures)
-    links = coo_array((np.ones(len(table)), (group, len(groups) + picture)), (nodes, nodes))
-    count, component = connected_components(links, directed=False)
-    building = component[group]
-
-    side = np.full(count, LEFT_OUT)
+    building = linked(table["group"], table["picture"])
+    side = np.full(building.max(initial=-1) + 1, LEFT_OUT)
     np.maximum.at(side, building, table["subset"])
     free = np.unique(building[store.labelled & (side[building] <= TRAIN)])
     free = free[(side[free] == LEFT_OUT) | (VAL not in side)]

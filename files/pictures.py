@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from muntin.files.errors import InputError
 
@@ -41,10 +41,19 @@ def find_files(root: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
 
 def read_picture(path: Path, enough: int | None = None) -> Image.Image:
     """A picture as upright 8-bit RGB. A large JPEG is decoded smaller, and faster, if sides of `enough` pixels do."""
+    picture = open_picture(path, enough)
+    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255.
+        picture, picture.info = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8)), picture.info
+    return picture.convert("RGB")
+
+
+def open_picture(path: Path, enough: int | None = None) -> Image.Image:
+    """A picture upright and in its file's own mode. Its `info["size"]` is the full width and height."""
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as raw:
             if raw.width * raw.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            size = raw.size[:: -1 if raw.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else 1]
             if enough:
                 raw.draft(None, (enough, enough))
             picture = ImageOps.exif_transpose(raw)
@@ -54,9 +63,8 @@ def read_picture(path: Path, enough: int | None = None) -> Image.Image:
         raise InputError(f"{path}: not a picture, or an empty file") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"{path}: cannot read the picture ({error})") from None
-    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255.
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    return picture.convert("RGB")
+    picture.info["size"] = size if enough and raw.format in ("JPEG", "MPO") else picture.size
+    return picture
 
 
 def cut(picture: Image.Image, region: Box, size: int) -> np.ndarray:

@@ -12,10 +12,10 @@ from muntin.files.errors import InputError
 MAX_BYTES = 2**24
 
 
-def read_xml(path: Path, rootless: bool = False) -> Element:
+def read_xml(path: Path, rootless: bool = False, limit: int = MAX_BYTES) -> Element:
     """The root element. `rootless` is for files that are a bare run of elements."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: over the limit of {MAX_BYTES >> 20} MiB for a label file")
+    if path.stat().st_size > limit:
+        raise InputError(f"{path}: over the limit of {limit >> 20} MiB for a label file")
     content = path.read_bytes()
     try:
         root: Element = fromstring(b"<root>" + content + b"</root>" if rootless else content)

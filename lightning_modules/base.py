@@ -27,7 +27,7 @@ class Evaluation:
 
 
 class BaseTask(LightningModule):
-    """A task supplies `observe` and `evaluate`, and scores `loss`, on which the best checkpoint is chosen.
+    """A task supplies `observe` and `evaluate`, and scores `loss` among its metrics.
 
     Attributes:
         kind: What the checkpoint reads. The commands pick their reader and report by it.
@@ -84,6 +84,10 @@ class BaseTask(LightningModule):
     def evaluate(self, observed: Tensors, calibrate: bool) -> Evaluation:
         """Score all items at once. `calibrate` is set on validation during a fit, and never on a test."""
         raise NotImplementedError
+
+    def shortfall(self, metrics: dict[str, float]) -> float:
+        """The figure that is lowest for the best checkpoint."""
+        return metrics["loss"]
 
     def pictures(self, batch: Tensors) -> dict[str, Tensor]:
         """Named (3, h, w) pictures to log, given a validation batch."""

@@ -13,18 +13,18 @@ from torchvision.utils import make_grid
 from muntin.files.checkpoints import Checkpoint, load_weights, read_checkpoint
 from muntin.files.errors import require
 from muntin.grammar.sketch import sketch
-from muntin.lightning_modules.base import BaseTask, Evaluation
+from muntin.lightning_modules.base import Evaluation
+from muntin.lightning_modules.scheduled import ScheduledTask
 from muntin.lightning_modules.window_scores import score_windows
 from muntin.networks import Tensors
 from muntin.networks.calibration import fit_temperature
 from muntin.networks.consistency import agreed_answers, consistency_loss
-from muntin.networks.cuda_graph import GraphedGradients
 from muntin.networks.gan import LATENT, Generator, discriminator_loss, feature_matching_loss, statistics_kept
 from muntin.networks.window_net import Head, Learns, WindowNet, WindowReader
 from muntin.networks.winograd import filters_shared, use_winograd
 
 
-class SGANTask(BaseTask):
+class SGANTask(ScheduledTask):
     """The SGAN of "Semi-Supervised Adversarial Recognition of Refined Window Structures", and its two stages.
 
     Args:
@@ -77,8 +77,7 @@ class SGANTask(BaseTask):
         require(generator_width >= 8 and fakes >= 2, "--model.generator_width must be 8 or more, and fakes 2 or more")
         self.save_hyperparameters(logger=False)
         self.hparams["init_from"] = init_from and str(init_from)
-        self.settings: Any = self.hparams
-        self.automatic_optimization = False
+        self.settings = self.hparams
         self.network = WindowNet(backbone, stages, head, learns)
         self.generator = Generator(generator_width) if adversarial_weight else None
         has_layer = self.generator and (discriminator == "layer" or learns == "regressor")
@@ -87,7 +86,6 @@ class SGANTask(BaseTask):
         self.to(memory_format=torch.channels_last)
         self._reader = [WindowReader(self.network)]  # In a list, so that its weights are not saved twice.
         self._seed = torch.initial_seed()
-        self._graph: GraphedGradients | None = None
 
     def start(self, data: Any) -> None:
         if path := self.settings.init_from:
@@ -122,57 +120,22 @@ class SGANTask(BaseTask):
         ]
 
     def on_train_start(self) -> None:
-        require(
-            self.trainer.precision in ("32-true", "bf16-mixed"), "--trainer.precision must be 32-true or bf16-mixed"
-        )
-        self._noise, self._graph = torch.Generator(self.device), None
-        self._steps = self.trainer.estimated_stepping_batches
-        require(0 < self._steps < math.inf, "the schedule needs an end: set --trainer.max_epochs or max_steps")
+        super().on_train_start()
+        self._noise = torch.Generator(self.device)
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
-        done, lr = (self.global_step + 0.5) / self._steps, self.settings.lr
-        batch = batch | {"done": torch.full((), done, device=self.device)}
+        batch = batch | {"done": torch.full((), self.done, device=self.device)}
         if self.generator:
             self._noise.manual_seed(hash((self._seed, self.global_rank, self.global_step, 1)))
             batch["noise"] = torch.randn(self.settings.fakes, LATENT, generator=self._noise, device=self.device)
-        if self.settings.cuda_graph and self.device.type == "cuda" and self.trainer.world_size == 1:
-            self._graph = self._graph or GraphedGradients(self.compute_gradients, self, batch)
-            losses = self._graph(batch)
-        else:
-            self.zero_grad()
-            losses = self.compute_gradients(batch)
+        super().training_step(batch, batch_idx)
 
-        if self.settings.schedule == "cosine":
-            lr *= min(done / 0.05, 1) * (1 + math.cos(math.pi * done)) / 2
-        for optimizer in self.trainer.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = lr
-        optimizers: Any = self.optimizers()
-        if self.generator:
-            optimizers[0].step()
-            optimizers[1].optimizer.step()  # Stepped bare, so that `global_step` counts batches.
-        else:
-            optimizers.step()
-        # Reading a loss waits for the GPU, so only the steps that are written down do.
-        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
-        if self.global_step % every == 0 or self.global_step == self._steps:
-            self.log_dict({f"train/{name}": value for name, value in losses.items()} | {"lr": lr})
-
-    def on_validation_model_zero_grad(self) -> None:
-        """The CUDA graph owns the gradients, so they stay."""
-
-    def compute_gradients(self, batch: Tensors) -> Tensors:
-        """Set the gradients of both optimizers, and return the losses.
+    def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:
+        """The named losses, and a sum whose gradient is the right one for every weight.
 
         The paper's five backbone passes become two, since both updates use the same features of the same patches.
         The recogniser's loss never reaches the generator, and feature matching never reaches the recogniser.
         """
-        losses, total = self.losses(batch)
-        self.manual_backward(total, inputs=[weight for weight in self.parameters() if weight.requires_grad])
-        return {name: value.detach() for name, value in losses.items()}
-
-    def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:
-        """The named losses, and a sum whose gradient is the right one for every weight."""
         network, settings, n = self.network, self.settings, len(batch["image"])
         agrees = "unlabelled" in batch and settings.consistency_weight and network.classifies
         answers = self.agreed_answers(batch) if agrees else None

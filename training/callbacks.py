@@ -84,7 +84,7 @@ class RunCheckpoints(Checkpoint):
         metrics = task.evaluation.metrics
         if not math.isfinite(metrics["loss"]):
             self._diverged(trainer)
-        if trainer.strategy.broadcast(metrics["loss"] < self.best.get("loss", math.inf)):
+        if trainer.strategy.broadcast(not self.best or task.shortfall(metrics) < task.shortfall(self.best)):
             self.best = metrics | {"step": trainer.global_step}
             trainer.save_checkpoint(self.best_path, weights_only=False)
 

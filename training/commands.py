@@ -36,6 +36,7 @@ def fit(*args: str) -> Path:
     # A requeued job repeats its --ckpt_path, and by then its own folder is further on.
     if cli.checkpoint and (not resume or Path(cli.config.ckpt_path).resolve().parent == folder.resolve()):
         resume = Path(cli.config.ckpt_path)
+        require("loops" in cli.checkpoint, f"{resume}: weights alone cannot be resumed; use --model.init_from")
     # Before any other process starts, so that bad input is reported once and leaves no folder.
     cli.checkpoint = None
     first_step = task.restore(read_checkpoint(resume), resume) if resume else 0

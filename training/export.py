@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from muntin.files.atomic import replacing
-from muntin.files.checkpoints import read_checkpoint
+from muntin.files.checkpoints import is_weights, read_checkpoint, write_weights
 from muntin.files.errors import MuntinError, require
 from muntin.training.kinds import kind_of
 
@@ -22,11 +22,16 @@ def export(ckpt_path: str, out: str = "model.onnx", regressor_path: str | None =
 
     Args:
         ckpt_path: The checkpoint.
-        out: The file to write.
+        out: The file to write. One that ends in .safetensors gets the weights alone, which `--ckpt_path` takes too.
         regressor_path: A stage-2 regressor, which then gives the geometry.
     """
     path = Path(out)
-    require(path.suffix.lower() == ".onnx", f"{path}: --out must end in .onnx")
+    if is_weights(path):
+        require(not regressor_path, f"{path}: a weights file holds one checkpoint, so leave out --regressor_path")
+        write_weights(read_checkpoint(ckpt_path), path)
+        log.info("Wrote %s", path)
+        return path
+    require(path.suffix.lower() == ".onnx", f"{path}: --out must end in .onnx or .safetensors")
     if not all(find_spec(name) for name in ("onnx", "onnxscript", "onnxruntime")):
         raise MuntinError("export needs the `export` extra: in Muntin's checkout, run pip install '.[export]'")
     import onnxruntime

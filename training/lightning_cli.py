@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import os
+import pydoc
 import re
 import warnings
 from collections.abc import Sequence
@@ -35,9 +36,6 @@ TRAINER_DEFAULTS = {
     "enable_model_summary": False,
     "use_distributed_sampler": False,  # Its padding would count some items twice.
 }
-
-ABOUT_ROOT = ("labels", "test_cities")
-"""Data settings that describe one folder's pictures. A checkpoint's would be wrong for another `--data.root`."""
 
 
 class MuntinCLI(LightningCLI):
@@ -91,9 +89,6 @@ class MuntinCLI(LightningCLI):
                 # Its limits on the run's length would cut short a longer one that is asked for.
                 new_length = configured or any(re.match(r"--trainer\.max_(epochs|steps)", arg) for arg in args)
                 sections = ("model", "data") if new_length else ("model", "data", "trainer")
-                if any(re.match(r"--data\.(init_args\.)?root\b", arg) for arg in args):
-                    for key in ABOUT_ROOT:
-                        self.checkpoint["muntin"]["data"]["init_args"].pop(key, None)
                 first = ["--config", json.dumps({key: self.checkpoint["muntin"][key] for key in sections})]
         if not any(re.fullmatch(r"-h|--(\S+\.)?help(=.*)?", arg) for arg in args):
             require(first or self.command in ("fit", "fetch"), f"{self.command} needs --ckpt_path RUN/best.ckpt")
@@ -113,8 +108,18 @@ class MuntinCLI(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
             self.config = parser.parse_args(args)
+            if self.checkpoint and self._forget_other_root(self.checkpoint["muntin"]["data"]):
+                own = json.loads(args[1]) | {"data": self.checkpoint["muntin"]["data"]}
+                self.config = parser.parse_args([args[0], json.dumps(own), *args[2:]])
         except (argparse.ArgumentError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(explain(error, parser, args)) from None
+
+    def _forget_other_root(self, data: dict[str, Any]) -> bool:
+        """Drop the checkpoint's settings that describe its own pictures, if others are asked for."""
+        if self.config.data.get("init_args.root") == data["init_args"].get("root"):
+            return False
+        about_root = getattr(pydoc.locate(data["class_path"]), "about_root", ())
+        return any([data["init_args"].pop(key, None) for key in about_root])
 
     def before_instantiate_classes(self) -> None:
         self.folder = out_folder(self.config.out, self.name)

@@ -1,0 +1,1 @@
+"""From photos of a cube house to the plan that builds it."""

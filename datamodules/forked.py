@@ -1,0 +1,26 @@
+"""Rendering on all cores."""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cv2
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from muntin.files.parallel import Result, cores
+
+
+def map_forked(make: Callable[[int], Result], count: int, chunk: int, doing: str) -> Iterator[Result]:
+    """`make` of each number below `count`, in order. Forked processes share the work if it is over ten chunks."""
+    # Only Linux forks; elsewhere a worker would take longer to start than to help.
+    workers = min(cores(), 16) if count > 10 * chunk and sys.platform == "linux" else 0
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    try:
+        numbers: Any = range(count)
+        loader = DataLoader(numbers, chunk, num_workers=workers, collate_fn=lambda some: list(map(make, some)))
+        for results in tqdm(loader, doing, unit_scale=chunk, delay=1, leave=False):
+            yield from results
+    finally:
+        cv2.setNumThreads(threads)

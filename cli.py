@@ -21,7 +21,8 @@ COMMANDS = {
     "test": ("muntin.training.commands", "score a checkpoint on test data, and write a report"),
     "predict": ("muntin.training.predict", "read a picture or a folder of pictures with a checkpoint"),
     "label": ("muntin.labelling.label", "label many pictures from a few, and list those worth a person's look"),
-    "export": ("muntin.training.export", "write a checkpoint as an ONNX model"),
+    "plan": ("muntin.assembly.plan", "from photos of a cube house, write the plan that builds it"),
+    "export": ("muntin.training.export", "write a checkpoint as an ONNX model, or as weights alone"),
     "sweep": ("muntin.training.sweep", "run a W&B sweep file on this machine, with no account"),
     "fetch": ("muntin.training.commands", "download and cache what a recipe needs, for nodes with no internet"),
 }
@@ -69,7 +70,9 @@ def _call(name: str, args: list[str]) -> None:
         if name == "sweep" and "--" in args:
             at = args.index("--")
             args = [*args[:at], "--options", json.dumps(args[at + 1 :])]
-        auto_cli(function, args, as_positional=name in ("sweep", "label"), prog=f"muntin {name}", exit_on_error=False)
+        auto_cli(
+            function, args, as_positional=name in ("sweep", "label", "plan"), prog=f"muntin {name}", exit_on_error=False
+        )
 
 
 def _fail(message: str) -> int:

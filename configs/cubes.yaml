@@ -9,6 +9,7 @@ model:
   init_args:
     architecture: res_unet
     cubes: true
+    optimizer: muon
     lr: 0.003
     dice: 0.3
 data:

@@ -81,7 +81,7 @@ class CVATDataModule(CubeDataModule):
         sides = self._sides(stage)
         for subset in subsets:
             self.rows[subset] = rows = np.flatnonzero(sides == SUBSETS.index(subset))  # type: ignore[arg-type]
-            few = f"its {len(set(self.groups))} arrangements leave none to {subset} on; label more, or see --data.arrangement"
+            few = f"its {len(set(self.groups))} arrangements leave none for {subset}; see --data.arrangement"
             seen = "the checkpoint was trained or chosen on all of its photos"
             require(len(rows), f"{self.root}: {seen if self.left_out else few}")
             counts = f"{len(rows):,} pictures of {len(set(self.groups[rows])):,} arrangements"

@@ -14,7 +14,8 @@ IGNORE = 255
 
 PALETTE = np.array(
     [(0, 0, 0)]
-    + [np.multiply(colorsys.hsv_to_rgb(n * 0.382, 0.85 - n % 3 * 0.2, 1 - n % 5 * 0.1), 255) for n in range(255)]
+    + [np.multiply(colorsys.hsv_to_rgb(n * 0.382, 0.85 - n % 3 * 0.2, 1 - n % 5 * 0.1), 255) for n in range(254)]
+    + [(0, 0, 0)]
 ).astype(np.uint8)
 
 
@@ -45,13 +46,12 @@ def write_labelmap(path: Path, classes: Sequence[str]) -> None:
     write_text(path, "# label:color_rgb:parts:actions\n" + "".join(lines))
 
 
-def overlay(pixels: np.ndarray, mask: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """(h, w, 3) bytes, tinted wherever the mask's colour is not black, and outlined."""
-    tint = colours[mask]
-    strength = np.where(tint.any(-1) & (mask != IGNORE), 0.5, 0)
-    strength[:-1][mask[:-1] != mask[1:]] *= 2
-    strength[:, :-1][mask[:, :-1] != mask[:, 1:]] *= 2
-    return np.asarray(pixels + (tint - pixels.astype(float)) * strength.clip(0, 1)[..., None]).astype(np.uint8)
+def overlay(pixels: np.ndarray, mask: np.ndarray, colours: np.ndarray, objects: np.ndarray | None = None) -> np.ndarray:
+    """(h, w, 3) bytes, tinted wherever the mask's colour is not black, with its areas or the `objects` outlined."""
+    tint, areas = colours[mask], mask if objects is None else objects
+    tinted = np.where(tint.any(-1, keepdims=True), (pixels >> 1) + (tint >> 1), pixels)
+    tinted[:-1, :-1][(areas[:-1, :-1] != areas[1:, :-1]) | (areas[:-1, :-1] != areas[:-1, 1:])] >>= 1
+    return tinted
 
 
 def content_box(size: tuple[int, int], side: int, stretch: bool) -> tuple[slice, slice]:

@@ -61,11 +61,11 @@ def in_order(classes: set[str]) -> list[str]:
     return sorted(classes, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name))
 
 
-def picture_names(root: Path, output: Path | None = None) -> list[str]:
-    """The path below `root` of each picture in it, without those in a folder of `output`."""
+def picture_names(root: Path, *outputs: Path) -> list[str]:
+    """The path below `root` of each picture in it, without those in the folders of `outputs`."""
     skip = len(root.parts)
     names = ["/".join(path.parts[skip:]) for path in find_files(root)]
-    if output and root.resolve() in output.resolve().parents:
+    for output in (output for output in outputs if root.resolve() in output.resolve().parents):
         inside = f"{output.resolve().relative_to(root.resolve()).as_posix()}/"
         names = [name for name in names if not name.startswith(inside)]
     require(names, f"{root}: no pictures here")

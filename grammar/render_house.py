@@ -138,7 +138,7 @@ def _woods(rng: Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _lights(rng: Generator, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Soft lights for `gather` (the room, the table's glow, one or two windows or lamps), and one sharp lamp or none."""
+    """Soft lights for `gather` (the room, the table's glow, a window or two), and one sharp lamp or none."""
     z, spin = np.linspace(-0.97, 0.97, 40), np.arange(40) * 2.399963 + rng.uniform(0, 7)
     around = np.column_stack([np.sqrt(1 - z**2) * np.cos(spin), np.sqrt(1 - z**2) * np.sin(spin), z])
     room = rng.uniform(0.15, 0.8)

@@ -14,6 +14,8 @@ from muntin.datamodules.album import Album
 from muntin.files.atomic import write_text
 from muntin.files.cache import digest
 from muntin.files.errors import require
+from muntin.files.folders import out_folder
+from muntin.files.pages import render_page
 from muntin.files.picture_labels import TABLE, UNUSABLE, Entry, from_folders, from_table, picture_names
 from muntin.files.pictures import read_picture
 from muntin.files.survey import PROBLEMS
@@ -23,10 +25,9 @@ from muntin.labelling.rounds import NOT_A_CLASS, UNLABELLED, Round, Rounds
 from muntin.networks.backbone import NoRandomWeights
 from muntin.networks.class_head import NOVEL
 from muntin.networks.classifier import BACKBONE, SIDE, Classifier
+from muntin.networks.hardware import find_devices, keep_freed_memory
 from muntin.networks.screening import interval
-from muntin.training.hardware import find_devices, keep_freed_memory
-from muntin.training.report import render_page
-from muntin.training.run import holding, out_folder
+from muntin.training.run import holding
 
 log = logging.getLogger(__name__)
 

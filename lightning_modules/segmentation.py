@@ -17,6 +17,7 @@ from muntin.lightning_modules.scheduled import ScheduledTask
 from muntin.networks import Tensors
 from muntin.networks.cube_fields import cube_losses
 from muntin.networks.mask_losses import mask_losses, penalties
+from muntin.networks.muon import Muon
 from muntin.networks.segmenter import OWN, SMP, Segmenter
 from muntin.networks.winograd import use_winograd
 
@@ -36,9 +37,10 @@ class SegmentationTask(ScheduledTask):
         dropout: For `light_unet` and `linknet`: in the encoder, the bottleneck and the decoder.
         grey: Turn pictures to grey, after augmentation.
         cubes: Also find each cube as an object, and how it lies, which `plan` needs.
-        lr: Adam's learning rate.
+        optimizer: `muon` steps the inner layers with Muon, and only the rest with AdamW.
+        lr: The learning rate.
         schedule: `cosine` warms up and then decays to nothing.
-        weight_decay: AdamW's decay.
+        weight_decay: The share that weights shrink by, times the learning rate, as in AdamW.
         l1: The factor of a penalty on the sum of the weights' absolute values.
         l2: The factor of a penalty on the sum of their squares.
         dice: The weight of the Dice loss, in which every class counts equally.
@@ -61,6 +63,7 @@ class SegmentationTask(ScheduledTask):
         dropout: tuple[float, float, float] = (0.0, 0.0, 0.0),
         grey: bool = False,
         cubes: bool = False,
+        optimizer: Literal["adam", "muon"] = "adam",
         lr: float = 1e-3,
         schedule: Literal["cosine", "constant"] = "cosine",
         weight_decay: float = 0.05,
@@ -110,11 +113,16 @@ class SegmentationTask(ScheduledTask):
         return dict(self.network.settings)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        groups = [
-            {"params": [weight for weight in self.parameters() if (weight.ndim > 1) == decays], "weight_decay": decay}
-            for decays, decay in ((True, self.settings.weight_decay), (False, 0.0))
-        ]
-        return torch.optim.AdamW(groups, self.settings.lr, fused=True)
+        lr, decay, head = self.settings.lr, self.settings.weight_decay, set(self.network.head.parameters())
+        groups: dict[str, list[Tensor]] = {"muon": [], "decayed": [], "plain": []}
+        for weight in self.parameters():
+            hidden = self.settings.optimizer == "muon" and weight.ndim > 1 and min(weight.shape[:2]) > 3
+            groups["muon" if hidden and weight not in head else "decayed" if weight.ndim > 1 else "plain"].append(
+                weight
+            )
+        others = [{"params": groups["decayed"]}, {"params": groups["plain"], "weight_decay": 0.0}]
+        adam = torch.optim.AdamW(others, lr, weight_decay=decay, fused=True)
+        return [adam, Muon(groups["muon"], lr, decay)] if groups["muon"] else adam
 
     def on_train_start(self) -> None:
         super().on_train_start()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -21,12 +21,13 @@ def run_batches(
     look: Callable[[Network, Loaded], list[Result]],
     doing: str | None,
     batch_sizes: tuple[int, int] = (2, 32),
-) -> Iterator[Result]:
+    finish: Callable[[Result], Any] = lambda result: result,
+) -> Iterator[Any]:
     """Yield a result for each item, in order and in constant memory. Each batch goes to one of the `networks`.
 
     On a CPU, each thread takes a small batch through the whole network alone. That keeps the work in its core's cache,
     and no core waits for another. With GPUs, the threads decode pictures and take whichever device is free.
-    `batch_sizes` are for a CPU and for a GPU.
+    `batch_sizes` are for a CPU and for a GPU. Each result goes through `finish` once its network is free again.
     """
     threads = torch.get_num_threads()
     on_cpu = all(device_of(network).type == "cpu" for network in networks)
@@ -40,9 +41,10 @@ def run_batches(
         loaded, network = load(batch), free.get()
         try:
             with torch.inference_mode():
-                return look(network, loaded)
+                results = look(network, loaded)
         finally:
             free.put(network)
+        return list(map(finish, results))
 
     try:
         yield from map_chunks(work, items, batch_sizes[not on_cpu], workers, doing)

@@ -1,4 +1,4 @@
-"""A U-Net of residual blocks, with attention at its narrowest, so that every pixel's answer rests on the whole house."""
+"""A U-Net of residual blocks, with attention at its narrowest, so that each answer rests on the whole house."""
 
 from itertools import pairwise
 

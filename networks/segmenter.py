@@ -65,6 +65,12 @@ class Segmenter(nn.Module):
         load_weights(network, checkpoint, path, "network.")
         return network.eval()
 
+    @property
+    def head(self) -> nn.Conv2d | nn.ConvTranspose2d:
+        """The layer that gives the outputs."""
+        holder = getattr(self.body, "segmentation_head", None) or self.body.head
+        return [layer for layer in holder.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)][-1]
+
     def use_square(self, side: int, stretch: bool) -> None:
         """Set how a photo is brought to the network."""
         self.side, self.stretch, self.picture_shape = side, stretch, (3, side, side)
@@ -109,7 +115,7 @@ class Segmenter(nn.Module):
                 other.settings[key] == self.settings[key],
                 f"{path}: its {key} is {other.settings[key]}, unlike this run's",
             )
-        own, theirs = _head(self.body), _head(other.body)
+        own, theirs = self.head, other.head
         names = [name.lower() for name in other.outputs]
         for key, weights in own.named_parameters():
             axis = int(own.transposed and key == "weight")
@@ -133,11 +139,6 @@ def full_size_mask(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         mask[score > best] = kind
         np.maximum(best, score, out=best)
     return mask
-
-
-def _head(body: Any) -> nn.Conv2d | nn.ConvTranspose2d:
-    holder = getattr(body, "segmentation_head", None) or body.head
-    return [layer for layer in holder.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)][-1]
 
 
 def _build(name: str, encoder: str, stride: int, dropout: Dropout, inputs: int, outputs: int, pretrained: bool) -> Any:

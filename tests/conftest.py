@@ -13,7 +13,10 @@ from hypothesis import settings
 from PIL import Image, ImageDraw
 
 from muntin.cli import main
+from muntin.grammar.camera import framing
+from muntin.grammar.house import PARTS, House
 from muntin.grammar.random_window import random_window
+from muntin.grammar.render_house import render_house
 from muntin.grammar.render_window import render_window
 
 CHECKOUT = Path(__file__).parents[1]
@@ -101,6 +104,17 @@ def classifier(tiny_classifier, tmp_path_factory, offline):
 
 
 @pytest.fixture(scope="session")
+def tiny_segmenter():
+    """Options that shrink any segmentation recipe to six quick steps on a few rendered pictures."""
+    return [
+        *("--model.encoder=resnet10t", "--model.pretrained=false"),
+        *("--data.side=64", "--data.rendered_count=6", "--data.batch_size=2", "--data.epoch_steps=3"),
+        *("--trainer.max_epochs=2", "--trainer.log_every_n_steps=1"),
+        *("--trainer.accelerator=cpu", "--trainer.precision=32-true"),
+    ]
+
+
+@pytest.fixture(scope="session")
 def rows():
     return lambda path: list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
 
@@ -168,6 +182,29 @@ class Samples:
             for i in range(counts[soft]):
                 self.street([seed, soft, i], soft).save(root / name / f"{i}.png")
         return root
+
+    @staticmethod
+    def rig(house, angles=(0, 30, 60, 90), side=256, elevation=28):
+        """Cameras around a house, by the photos' names."""
+        cells = np.vstack([house.cells, house.cells.mean(0).round() + (0, 0, 2)])
+        return {f"{angle:03}.jpg": framing(cells, *np.radians([angle, elevation]), side) for angle in angles}
+
+    def house_photos(self, folder, house, seed=0, calibrated=True, side=256, **rig):
+        folder.mkdir(parents=True)
+        cameras = self.rig(house, side=side, **rig)
+        for name, camera in cameras.items():
+            picture = render_house(house, camera, side, np.random.default_rng(seed), busy=False).picture
+            Image.fromarray(picture).save(folder / name, quality=95)
+        views = {n: {"K": c.K.tolist(), "R": c.R.tolist(), "t": (c.t * 0.05).tolist()} for n, c in cameras.items()}
+        if calibrated:
+            (folder / "cameras.json").write_text(json.dumps({"cube_size": 0.05, "views": views}))
+        return folder
+
+    @staticmethod
+    def house(*rows):
+        """From rows of column heights, the back row first."""
+        heights = [(i, j, int(height)) for j, row in enumerate(rows[::-1]) for i, height in enumerate(row)]
+        return House({(i, j, k): PARTS[(k > 0) + (k > 2)] for i, j, height in heights for k in range(height)})
 
     @staticmethod
     def placeholder(size=(200, 200)):

@@ -21,9 +21,9 @@ from muntin.files.tables import path_cell, write_table
 from muntin.networks.class_head import NOVEL, Head
 from muntin.networks.classifier import Classifier
 from muntin.networks.eight_bit import has_eight_bits, use_eight_bits
+from muntin.networks.hardware import fast_precision
 from muntin.networks.inference import as_pictures, run_batches
 from muntin.networks.screening import by_building
-from muntin.training.hardware import fast_precision
 from muntin.training.kinds import Job
 
 log = logging.getLogger(__name__)

@@ -127,7 +127,7 @@ def _score(command: str, subset: str, args: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _figures(metrics: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+    return ", ".join(f"{name} {value:.4g}" for name, value in metrics.items() if "/" not in name)
 
 
 def _finish_wandb(trainer: Trainer) -> None:

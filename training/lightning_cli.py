@@ -22,12 +22,12 @@ from muntin.configs import find_config
 from muntin.datamodules.base import BaseDataModule
 from muntin.files.checkpoints import Checkpoint, read_checkpoint
 from muntin.files.errors import InputError, MuntinError, require
+from muntin.files.folders import out_folder
 from muntin.lightning_modules.base import BaseTask
+from muntin.networks.hardware import fast_precision, keep_freed_memory
 from muntin.training.callbacks import LogOutputs, RunCheckpoints, SafeCheckpointIO, StepBar
 from muntin.training.csv_log import CSVLog
-from muntin.training.hardware import fast_precision, keep_freed_memory
 from muntin.training.option_errors import explain
-from muntin.training.run import out_folder
 
 TRAINER_DEFAULTS = {
     "devices": 1,

@@ -8,12 +8,15 @@ import torch
 
 from muntin.files.checkpoints import read_checkpoint
 from muntin.files.errors import require
+from muntin.files.folders import out_folder
 from muntin.files.picture_labels import picture_names
-from muntin.training.hardware import find_devices, keep_freed_memory
+from muntin.networks.hardware import find_devices, keep_freed_memory
 from muntin.training.kinds import Job, kind_of
-from muntin.training.run import out_folder
 
 log = logging.getLogger(__name__)
+
+PICTURES = ("maps", "masks", "objects", "overlays")
+"""The folders of pictures that it writes, and so never reads."""
 
 
 def predict(
@@ -26,7 +29,7 @@ def predict(
     exact: bool = False,
     regressor_path: str | None = None,
 ) -> Path:
-    """Read pictures with a checkpoint, and write `predictions.csv`.
+    """Read pictures with a checkpoint, and write `predictions.csv` or, for segmentation, `masks/`.
 
     Args:
         ckpt_path: The checkpoint.
@@ -42,7 +45,9 @@ def predict(
     source, folder = Path(input).expanduser(), out_folder(out, "predict")
     require(source.exists(), f"{source}: no such file or folder")
     base, names = (
-        (source, picture_names(source, folder / "maps")) if source.is_dir() else (source.parent, [source.name])
+        (source, picture_names(source, *(folder / name for name in PICTURES)))
+        if source.is_dir()
+        else (source.parent, [source.name])
     )
     job, devices = Job(base, names, folder, maps, buildings, exact), find_devices(device)
     checkpoint = read_checkpoint(ckpt_path)

@@ -1,14 +1,13 @@
 """The self-contained HTML page of a validation or a test."""
 
-import base64
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
 from PIL import Image
+
+from muntin.files.pages import render_page
 
 # Each figure's name on the page, its format, and what it means.
 FIGURES = {
@@ -26,7 +25,11 @@ FIGURES = {
     "balanced_accuracy": ("Mean over classes", ".1%", "each class present counts equally"),
     "precision": ("Precision", ".1%", "of the best guess, for {positive}"),
     "recall": ("Recall", ".1%", "of the best guess, for {positive}"),
+    "miou": ("Mean IoU", ".3f", "over all pixels; each class counts equally"),
     "f1": ("F1", ".1%", "of the best guess, for {positive}"),
+    "pq": ("Panoptic quality", ".3f", "of separate cubes: the next two multiplied"),
+    "pq_recognition": ("Cubes found", ".3f", "F1 of cubes matched at an IoU over 0.5"),
+    "pq_segmentation": ("Their outlines", ".3f", "mean IoU of the matched cubes"),
     "average_precision": ("Average precision", ".1%", "of the ranking, for {positive}"),
     "unusable": ("Unusable", ".1%", "no picture is like those in training"),
     "calibration_error": ("Calibration error", ".1%", "gap between confidence and accuracy"),
@@ -48,26 +51,18 @@ def render_report(
     confusion: list[list[int]] | None,
     cases: dict[str, list[Case]],
     positive: str | None = None,
+    colours: Sequence[Sequence[int]] = (),
 ) -> str:
-    """The page. `confusion` has a row for each true class, `cases` go by heading, and `positive` is screened for."""
+    """The page. `confusion` has a row for each true class, `cases` go by heading, and `positive` is screened for.
+
+    With the classes' `colours`, the counts are of pixels.
+    """
     figures = [
         (name, format(metrics[key], form), note.format(positive=positive or "each class, averaged"))
         for key, (name, form, note) in FIGURES.items()
         if key in metrics
     ]
     values = {"title": title, "metrics": metrics, "figures": figures, "classes": classes, "positive": positive}
-    return render_page(Path(__file__).with_name("report.html"), confusion=confusion, cases=cases, **values)
-
-
-def render_page(template: Path, **values: Any) -> str:
-    """A page in which text stays text, and `picture|inline` is a picture's address."""
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["inline"] = _inline
-    page = environment.from_string(template.read_text(encoding="utf-8")).render(values)
-    return page.encode(errors="replace").decode()  # A file's name may be in no encoding.
-
-
-def _inline(picture: Image.Image) -> str:
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=90, subsampling=0)
-    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
+    return render_page(
+        Path(__file__).with_name("report.html"), confusion=confusion, cases=cases, colours=colours, **values
+    )

@@ -1,7 +1,5 @@
 """A run's folder: whose it is, and whether to resume it."""
 
-import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,15 +14,6 @@ HEADER = "# Written by muntin fit.\n"
 
 # A requeued job may land on other hardware, and these settings do not say what is learnt.
 MAY_CHANGE = ("trainer.accelerator", "trainer.enable_progress_bar", "trainer.max_time")
-
-
-def out_folder(out: str | None, name: str) -> Path:
-    """The folder that `--out` names, or else a name under `runs/` that no other run has."""
-    if not out:
-        return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}")
-    folder = Path(out).expanduser()
-    require(not folder.is_file(), f"{folder}: --out must be a folder")
-    return folder
 
 
 @contextmanager

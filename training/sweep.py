@@ -18,9 +18,10 @@ from rich.text import Text
 
 from muntin.files.atomic import write_text
 from muntin.files.errors import MuntinError, require
+from muntin.files.folders import out_folder
 from muntin.files.parallel import cores
 from muntin.files.tables import write_table
-from muntin.training.run import holding, out_folder
+from muntin.training.run import holding
 from muntin.training.sweep_file import SweepFile
 
 log = logging.getLogger(__name__)

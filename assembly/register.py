@@ -1,0 +1,141 @@
+"""Bringing photos with estimated cameras onto one lattice."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import correlate
+
+from muntin.assembly.pose import clear_cubes, estimate_camera, locate
+from muntin.assembly.rays import Block, Rays
+from muntin.assembly.views import View
+from muntin.grammar.camera import Camera
+from muntin.grammar.house import quarter_turns
+
+MARGIN = 3
+BEAM = 4
+CLASH = 2.5
+"""A cube that one photo shows and another looks through counts this many times as much as one that both show."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What some photos say of each cell of a block, from 0 to 1, and their cameras by the photos' places."""
+
+    low: np.ndarray
+    shown: np.ndarray
+    free: np.ndarray
+    cameras: dict[int, Camera]
+    score: float = 0
+
+    def turned(self, quarters: int) -> "Evidence":
+        turn = quarter_turns(quarters)
+        low = np.minimum(turn @ self.low, turn @ (self.low + self.shown.shape))
+        cameras = {place: camera.moved(turn, np.zeros(3)) for place, camera in self.cameras.items()}
+        return Evidence(low, np.rot90(self.shown, quarters), np.rot90(self.free, quarters), cameras)
+
+    def joined(self, other: "Evidence", shift: np.ndarray, gain: float) -> "Evidence":
+        lows = self.low, other.low + shift
+        low, high = np.minimum(*lows), np.maximum(lows[0] + self.shown.shape, lows[1] + other.shown.shape)
+
+        def larger(*grids: np.ndarray) -> np.ndarray:
+            margins = (
+                np.column_stack([at - low, high - at - grid.shape]) for at, grid in zip(lows, grids, strict=True)
+            )
+            return np.asarray(np.maximum(*map(np.pad, grids, margins)))
+
+        cameras = self.cameras | {place: camera.moved(np.eye(3), shift) for place, camera in other.cameras.items()}
+        return Evidence(low, larger(self.shown, other.shown), larger(self.free, other.free), cameras, self.score + gain)
+
+
+def estimate_cameras(views: list[View], angles: list[float] | None) -> list[list[Camera]]:
+    """The likeliest ways for these views to show one house, each as a camera for every view. Angles are in radians."""
+    layers = int(max(clear_cubes(view)[0][:, 3].max() for view in views)) + 3
+    singles = [_evidence(place, view, layers) for place, view in enumerate(views)]
+    turns = [[single.turned(quarters) for quarters in range(4)] for single in singles]
+    beam = [max(singles, key=lambda single: single.shown.sum())]
+    for _ in views[1:]:
+        options = [
+            (known.score + gain - _strain(known.cameras | new.cameras, angles), known, new, shift, gain)
+            for known in beam
+            for place in _next_views(known, len(views))
+            for new in turns[place]
+            for gain, shift in _shifts(known, new)
+        ]
+        options.sort(key=lambda option: -option[0])
+        kept: dict[bytes, tuple[float, Evidence]] = {}
+        for score, known, new, shift, gain in options:
+            joined = known.joined(new, shift, gain)
+            eyes = [(place, *camera.position.round(2)) for place, camera in sorted(joined.cameras.items())]
+            kept.setdefault(np.array(eyes).tobytes(), (score, joined))
+            if len(kept) == BEAM:
+                break
+        beam = [found for score, found in kept.values() if len(found.cameras) < len(views) or score > options[0][0] - 2]
+    return [_facing_front([found.cameras[place] for place in range(len(views))], angles) for found in beam]
+
+
+def _evidence(place: int, view: View, layers: int) -> Evidence:
+    camera = estimate_camera(view)
+    block = Block.around(locate(camera, clear_cubes(view)[0]), MARGIN)
+    block = Block(block.low, (*block.shape[:2], layers))
+    rays = Rays.of(view, camera, block, 6)
+    shown, free = (grid(block.size).reshape(block.shape) for grid in (rays.support, rays.seen_through))
+    return Evidence(block.low, (shown / 0.4).clip(0, 1), ((free - 0.05) / 0.3).clip(0, 1), {place: camera})
+
+
+def _next_views(known: Evidence, count: int) -> list[int]:
+    """Up to three that are not yet placed, nearest in the files' order to one that is."""
+    left = set(range(count)) - set(known.cameras)
+    return sorted(left, key=lambda place: min(abs(place - other) for other in known.cameras))[:3]
+
+
+def _shifts(known: Evidence, new: Evidence) -> list[tuple[float, np.ndarray]]:
+    """The two best shifts of `new`, each with how well it then agrees."""
+
+    def overlap(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        margins = [(count - 1, count - 1) for count in theirs.shape[:2]]
+        return np.asarray(correlate(np.pad(ours, [*margins, (0, 0)]), theirs, "valid", "fft")[..., 0])
+
+    # A cube fills its column below it, and an empty cell empties it above.
+    solid, solid_new = (np.maximum.accumulate(one.shown[..., ::-1], 2)[..., ::-1] for one in (known, new))
+    empty, empty_new = (np.maximum.accumulate(one.free, 2) for one in (known, new))
+    gains = overlap(0.5 * solid - CLASH * empty, solid_new) - CLASH * overlap(solid, empty_new)
+    gains += 0.5 * overlap(known.shown, new.shown)
+    best = np.column_stack(np.unravel_index(np.argsort(-gains, None)[:2], gains.shape))
+    return [
+        (gains[i, j], known.low - new.low + (i + 1 - len(new.shown), j + 1 - new.shown.shape[1], 0)) for i, j in best
+    ]
+
+
+def _wrapped(angles: np.ndarray) -> np.ndarray:
+    return np.asarray((angles + np.pi) % (2 * np.pi) - np.pi)
+
+
+def _offsets(azimuths: np.ndarray, angles: np.ndarray) -> tuple[float, float]:
+    """How badly the stated angles fit, turning either way, and the azimuth at which they start."""
+    fits = []
+    for sign in (1, -1):
+        start = np.angle(np.exp(1j * (azimuths - sign * angles)).sum())
+        misfit = np.minimum(np.square(_wrapped(azimuths - sign * angles - start) / math.radians(15)), 9).sum()
+        fits.append((misfit + 0.3 * (sign < 0), start))
+    return min(fits)
+
+
+def _strain(cameras: dict[int, Camera], angles: list[float] | None) -> float:
+    """How unlikely these directions are. With no angles, people take photos in order, in steps, and none twice."""
+    places = sorted(cameras)
+    azimuths = np.array([cameras[place].azimuth for place in places])
+    if angles:
+        return _offsets(azimuths, np.array(angles)[places])[0]
+    twice = np.triu(np.abs(_wrapped(azimuths[:, None] - azimuths)) < math.radians(8), 1).any(0).sum()
+    return float(0.3 * np.abs(_wrapped(np.diff(azimuths))).sum() + twice)
+
+
+def _facing_front(cameras: list[Camera], angles: list[float] | None) -> list[Camera]:
+    """Turn the lattice's front to the angle 0, or else to the leftmost photo, or to the first if they go round."""
+    azimuths = np.array([camera.azimuth for camera in cameras])
+    ring = np.sort(azimuths)
+    gaps = np.diff(ring, prepend=ring[-1] - 2 * np.pi)
+    front = ring[gaps.argmax()] if gaps.max() > 1.1 * np.pi else azimuths[0]
+    turn = quarter_turns(-round((_offsets(azimuths, np.array(angles))[1] if angles else front) / (np.pi / 2)))
+    return [camera.moved(turn, np.zeros(3)) for camera in cameras]

@@ -1,0 +1,46 @@
+"""Muon, an optimizer that evens out the singular values of each layer's momentum (Jordan et al., 2024)."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Muon(torch.optim.Optimizer):
+    """Steps have the size of AdamW's, so both take one learning rate.
+
+    torch's own takes no convolutions, works layer by layer, and always computes in bf16, which most CPUs emulate.
+    """
+
+    def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float, momentum: float = 0.9) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        if closure:
+            closure()
+        for group in self.param_groups:
+            alike = defaultdict(list)
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    alike[weight.shape].append(weight)
+            for weights in alike.values():
+                gradients, state = torch.stack([weight.grad for weight in weights]), self.state[weights[0]]
+                momenta = state["momenta"] = state.get("momenta", gradients).lerp(gradients, 1 - group["momentum"])
+                steps = _orthogonal(gradients.lerp(momenta, group["momentum"]).flatten(2))
+                steps = (steps * (0.2 * max(steps.shape[1:]) ** 0.5)).reshape(gradients.shape)
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_add_(weights, steps.unbind(), alpha=-group["lr"])
+
+
+def _orthogonal(matrices: Tensor) -> Tensor:
+    """Each of a stack, with its singular values moved near 1 by five Newton-Schulz steps."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(torch.bfloat16 if x.is_cuda else x.dtype)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return (x.mT if tall else x).to(matrices.dtype)

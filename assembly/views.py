@@ -1,6 +1,5 @@
 """What the network sees in each photo of a house."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from muntin.files.masks import to_square
 from muntin.files.pictures import read_picture
 from muntin.grammar.camera import Camera, intrinsics
 from muntin.grammar.house import PARTS
-from muntin.networks.cube_fields import USUAL_SIZE, votes
+from muntin.networks.cube_fields import votes
 from muntin.networks.inference import as_pictures
 from muntin.networks.segmenter import Segmenter
 from muntin.networks.separate import Cubes, separate
@@ -23,8 +22,8 @@ from muntin.networks.separate import Cubes, separate
 WORKING_SIDE = 1600
 """A photo is first shrunk to this, which leaves enough to enlarge a house that fills a sixth of it."""
 
-SMALL = 25
-"""Where cubes have fewer pixels a side, the network looks again, more closely."""
+SMALL, USUAL = 0.1, 0.125
+"""Where a cube's edge is less than this share of the picture, the network looks again, with cubes of the usual size."""
 
 
 @dataclass(frozen=True)
@@ -98,12 +97,12 @@ def look_at(photos: list[Photo], network: Segmenter) -> list[View]:
 
 def _closer(view: View, size: tuple[int, int]) -> tuple[float, float, float, float] | None:
     """A region around the cubes in which they have about the size that the network knows best."""
-    if not len(view.areas) or view.cube_pixels >= SMALL:
+    side = max(view.photo.picture.size)
+    if not len(view.areas) or view.cube_pixels >= SMALL * side:
         return None
     y, x = np.nonzero(np.isin(view.cubes.numbers, np.flatnonzero(view.areas >= min(0.3, view.areas.max())) + 1))
-    side = max(view.photo.picture.size)
     low, high = np.array([x.min(), y.min()]), np.array([x.max(), y.max()]) + 1
-    reach = max((high - low).max() + 2.5 * view.cube_pixels, side * view.cube_pixels / math.exp(USUAL_SIZE))
+    reach = max((high - low).max() + 2.5 * view.cube_pixels, view.cube_pixels / USUAL)
     if reach > 0.9 * side:
         return None
     extent = np.minimum(reach * max(size) / side, size)

@@ -7,42 +7,20 @@ Each side runs in a process of its own, in turns, on the same networks and batch
 
 import argparse
 import os
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import torch
-from lightning import Callback
 from PIL import Image
 from plain_loop import Patches, plain_steps
+from stopwatch import Stopwatch, compare, stopwatch_options
 
 from muntin.grammar.random_window import random_window
 from muntin.grammar.render_window import render_window
 from muntin.training.commands import fit
 
 WINDOWS = 900
-
-
-class Stopwatch(Callback):
-    """Prints the mean seconds a step between two steps of a run, and then ends the process."""
-
-    def __init__(self, warm_up: int, steps: int) -> None:
-        self.first, self.last, self.step, self.start = warm_up, warm_up + steps, 0, 0.0
-
-    def on_train_batch_end(self, *_: Any) -> None:
-        self.step += 1
-        if self.step in (self.first, self.last) and torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        if self.step == self.first:
-            self.start = time.perf_counter()
-        elif self.step == self.last:
-            print(f"\nseconds {(time.perf_counter() - self.start) / (self.last - self.first)}", flush=True)
-            sys.exit()
 
 
 def write_windows(folder: Path) -> Patches:
@@ -68,8 +46,7 @@ def time_side(options: argparse.Namespace, folder: Path) -> None:
             *("-c", "sgan_paper.yaml", "-c", "labelimg.yaml", f"--data.root={folder}", f"--out={folder / '.run'}"),
             *(f"--trainer.accelerator={options.device}", f"--model.backbone={options.backbone}"),
             *("--model.pretrained=false", "--data.epoch_steps=[100000,100000]"),
-            "--trainer.callbacks+=__main__.Stopwatch",
-            *(f"--trainer.callbacks.warm_up={options.warm_up}", f"--trainer.callbacks.steps={options.steps}"),
+            *stopwatch_options(options.warm_up, options.steps),
         )
     else:
         watch = Stopwatch(options.warm_up, options.steps)
@@ -92,20 +69,7 @@ def main() -> None:
             time_side(options, Path(folder))
         return
 
-    seconds: dict[str, list[float]] = {
-        "plain": [],
-        **({"plain, 8 loader processes": []} if on_gpu else {}),
-        "muntin": [],
-    }
-    for _ in range(options.rounds):
-        for side, times in seconds.items():
-            output = subprocess.check_output([sys.executable, *sys.argv, "--side", side], text=True)
-            times.append(float(output.rpartition("\nseconds ")[2].split()[0]))
-            print(f"{side}: {times[-1] * 1000:.1f} ms", file=sys.stderr)
-    print(torch.cuda.get_device_name() if on_gpu else f"{os.cpu_count()} CPU cores", f"torch {torch.__version__}")
-    for side, times in seconds.items():
-        ratio = statistics.mean(times) / statistics.mean(seconds["muntin"])
-        print(f"{side:28}{ratio:5.2f}× Muntin's time; ms a step: {', '.join(f'{t * 1000:.1f}' for t in times)}")
+    compare(options.rounds, on_gpu)
 
 
 if __name__ == "__main__":

@@ -31,14 +31,17 @@ class BaseTask(LightningModule):
 
     Attributes:
         kind: What the checkpoint reads. The commands pick their reader and report by it.
+        curves: The validation figures that a run draws beside its losses, if any.
         evaluation: The latest validation or test pass.
         trained_on: One line on the data behind the weights.
         seen: Digests of the pictures that the weights were trained or chosen on.
         classes: The classes' names, where they come from the data.
+        patience: A run stops after this many validations with no new best checkpoint.
     """
 
     kind: ClassVar[str]
     shown: ClassVar[tuple[str, ...]] = ()
+    curves: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,6 +51,7 @@ class BaseTask(LightningModule):
         self._has_weights = False
         self.seen = np.zeros(0, np.int64)
         self.classes: list[str] = []
+        self.patience: int | None = None
         self._observed: list[Tensors] = []
 
     def start(self, data: Any) -> None:

@@ -46,11 +46,13 @@ class SegmentationTask(ScheduledTask):
         dice: The weight of the Dice loss, in which every class counts equally.
         focal: The focal loss's exponent. At 0 it is plain cross-entropy.
         balance: Weigh each class by its share of the pixels to the power of minus this.
+        patience: Stop early, after this many validations with no better checkpoint.
         cuda_graph: On one GPU, replay each step as a CUDA graph.
     """
 
     kind = "masks"
     shown = ("miou", "pq")
+    curves = ("miou", "f1", "pq")
     network: Segmenter
 
     def __init__(
@@ -72,16 +74,20 @@ class SegmentationTask(ScheduledTask):
         dice: float = 0.5,
         focal: float = 0.0,
         balance: float = 0.0,
+        patience: int | None = None,
         cuda_graph: bool = True,
     ) -> None:
         super().__init__()
         known = architecture in OWN or architecture.startswith(SMP)
         require(known, f"--model.architecture must be {', '.join(OWN)}, or one of smp's, such as {SMP}FPN")
         require(lr > 0 and all(0 <= share < 1 for share in dropout), "--model.lr must be above 0, and dropout below 1")
-        require(min(weight_decay, l1, l2, dice, focal, balance) >= 0, "the --model weights cannot be negative")
+        require(
+            min(weight_decay, l1, l2, dice, focal, balance, patience or 0) >= 0,
+            "the --model numbers cannot be negative",
+        )
         self.save_hyperparameters(logger=False)
         self.hparams["init_from"], self.hparams["dropout"] = init_from and str(init_from), list(dropout)
-        self.settings = self.hparams
+        self.settings, self.patience = self.hparams, patience
         self._seed = torch.initial_seed()
         self._class_weights: Tensor | None = None
 

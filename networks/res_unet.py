@@ -34,7 +34,10 @@ class ResUNet(nn.Module):
             skips.append(x := level(x))
         for lift, level, skip in zip(self.lift, self.up, skips[-2::-1], strict=True):
             x = level(_unfold(lift(x)) + skip)
-        return functional.pixel_shuffle(self.head(x), 2)
+        # This is `pixel_shuffle`, whose gradient would leave channels-last and slow the layers before it.
+        n, _, h, w = x.shape
+        places: Tensor = self.head(x).permute(0, 2, 3, 1).view(n, h, w, -1, 2, 2)
+        return places.permute(0, 3, 1, 4, 2, 5).reshape(n, -1, 2 * h, 2 * w)
 
 
 def _unfold(x: Tensor) -> Tensor:

@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 import os
 import subprocess
@@ -14,7 +15,7 @@ from PIL import Image, ImageDraw
 
 from muntin.cli import main
 from muntin.grammar.camera import framing
-from muntin.grammar.house import PARTS, House
+from muntin.grammar.house import CLASSES, PARTS, House
 from muntin.grammar.random_window import random_window
 from muntin.grammar.render_house import render_house
 from muntin.grammar.render_window import render_window
@@ -199,6 +200,28 @@ class Samples:
         if calibrated:
             (folder / "cameras.json").write_text(json.dumps({"cube_size": 0.05, "views": views}))
         return folder
+
+    def cvat(
+        self, root, arrangements, angles=(0, 30), size=(48, 32), classes=("roof", "background", "walls", "foundation")
+    ):
+        """A "Segmentation mask" export with this many arrangements in each subset."""
+        colours = np.array([(9, 9, 9), (200, 0, 0), (0, 200, 0), (0, 0, 200)], np.uint8)
+        for folder in ("JPEGImages", "SegmentationClass", "SegmentationObject", "ImageSets/Segmentation"):
+            (root / folder).mkdir(parents=True)
+        lines = [f"{name}:{','.join(map(str, colours[CLASSES.index(name)]))}::" for name in classes]
+        (root / "labelmap.txt").write_text("\n".join(lines))
+        for subset, count in arrangements.items():
+            names = []
+            for number, angle in itertools.product(range(count), angles):
+                rng, house = np.random.default_rng([*subset.encode(), number]), self.house("343", "202", "111")
+                render = render_house(house, *self.rig(house, [angle], size[0]).values(), size[0], rng)
+                names.append(f"{subset}{number}_{angle:03}")
+                numbered = np.dstack([render.cubes.astype(np.uint8)] * 3)
+                pictures = {"JPEGImages": render.picture, "SegmentationClass": colours[render.classes]}
+                for folder, pixels in (pictures | {"SegmentationObject": numbered}).items():
+                    Image.fromarray(pixels[: size[1]]).save(root / folder / f"{names[-1]}.png")
+            (root / f"ImageSets/Segmentation/{subset}.txt").write_text("\n".join(names))
+        return root
 
     @staticmethod
     def house(*rows):

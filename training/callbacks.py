@@ -41,13 +41,14 @@ class RunCheckpoints(Checkpoint):
     def __init__(self, folder: Path) -> None:
         self.best_path, self.last_path = folder / "best.ckpt", folder / "last.ckpt"
         self.best: dict[str, float] = {}
-        self.signal = 0
+        self.signal, self.stale = 0, 0
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best}
+        return {"best": self.best, "stale": self.stale}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.best = state_dict["best"] if self.best_path.is_file() else {}
+        self.stale = state_dict.get("stale", 0) if self.best else 0
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         same = trainer.strategy.broadcast(trainer.global_step) == trainer.global_step
@@ -55,7 +56,8 @@ class RunCheckpoints(Checkpoint):
             trainer.strategy.reduce_boolean_decision(same),
             f"{self.last_path}: not every node can read it; resuming needs --out on shared storage",
         )
-        self.best = trainer.strategy.broadcast(self.best)
+        self.best, self.stale = trainer.strategy.broadcast((self.best, self.stale))
+        self._stop_if_stale(trainer, task)
         # Lightning's own handler talks to the other ranks, which may be waiting in backward.
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
@@ -85,8 +87,18 @@ class RunCheckpoints(Checkpoint):
         if not math.isfinite(metrics["loss"]):
             self._diverged(trainer)
         if trainer.strategy.broadcast(not self.best or task.shortfall(metrics) < task.shortfall(self.best)):
-            self.best = metrics | {"step": trainer.global_step}
+            self.best, self.stale = metrics | {"step": trainer.global_step}, 0
             trainer.save_checkpoint(self.best_path, weights_only=False)
+        else:
+            self.stale += 1
+            self._stop_if_stale(trainer, task)
+
+    def _stop_if_stale(self, trainer: Trainer, task: LightningModule) -> None:
+        assert isinstance(task, BaseTask)
+        if task.patience and self.stale >= task.patience:
+            trainer.should_stop = True
+            if trainer.is_global_zero:
+                log.info("\nStopping early: the last %d validations brought no better checkpoint", self.stale)
 
     def on_train_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
         self._save_last(trainer, task)

@@ -16,6 +16,7 @@ from muntin.files.atomic import write_text
 from muntin.files.cache import cache_root
 from muntin.files.checkpoints import read_checkpoint
 from muntin.files.errors import InputError, require
+from muntin.training.curves import draw_curves
 from muntin.training.kinds import kind_of
 from muntin.training.lightning_cli import MuntinCLI
 from muntin.training.run import HEADER, holding, resume_point
@@ -65,6 +66,8 @@ def fit(*args: str) -> Path:
         if trainer.global_step == first_step:
             say("Nothing is left to train. For changed data or a higher --trainer.max_epochs, use another --out")
         if trainer.is_global_zero:
+            if task.curves:
+                draw_curves(folder / "curves.png", cli.csv_log.rows, task.curves, cli.checkpoints.best.get("step"))
             if best := cli.checkpoints.best:
                 about = {"trained_on": task.trained_on, "scored_on": data.described["val"]}
                 write_text(folder / "best.json", json.dumps(best | about, indent=2) + "\n")

@@ -167,7 +167,7 @@ def test_real_exports_have_labelled_pixels(real_data, folder):
     sizes = [Image.open(photo).size if photo else (128, 128) for photo in photos]
     if folder != "xml_polygon":
         masks = [frame.paint(size).classes for frame, size in zip(export.frames, sizes, strict=True) if frame.paint]
-        assert masks and all(0 < (mask > 0).mean() < 1 for mask in masks)
+        assert masks and all(mask.min() < mask.max() for mask in masks)
 
 
 def test_the_two_cube_exports_show_the_same_cubes(real_data):

@@ -1,5 +1,6 @@
 """What every packaged recipe does. Its runs on several processes are in test_processes.py."""
 
+import csv
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import pytest
 import torch
 import yaml
 from lightning import Callback
+from PIL import Image
 
 from muntin import configs
 from muntin.files.checkpoints import read_checkpoint
@@ -20,22 +22,44 @@ CONFIGS = {path.name: yaml.safe_load(path.read_text()) for path in Path(configs.
 RECIPES = {name: config["model"]["class_path"].split(".")[-1] for name, config in CONFIGS.items() if "model" in config}
 
 
-def check_windows(metrics, report, row, answers):
+def check_windows(metrics, report, answers):
+    row = predicted_row(answers)
     assert 0 <= metrics["top1"] <= metrics["top2"] <= metrics["top3"] <= 1 and metrics["mae"] > 0
     assert metrics["trained_on"].startswith("21 rendered windows") and metrics["scored_on"] == "21 rendered windows"
     assert report.count("data:image/jpeg") == 3 * 21
     assert float(row["xmax"]) == pytest.approx(answers["parameters"][0, 2] * 3, abs=0.02)
 
 
-def check_classes(metrics, report, row, answers):
+def check_classes(metrics, report, answers):
+    row = predicted_row(answers)
     assert all(0 <= metrics[key] <= 1 for key in ("accuracy", "precision", "recall", "f1"))
     assert metrics["trained_on"].startswith("44 pictures") and (metrics["count"], metrics["left_out"]) == (8, 52)
     assert report.count("data:image/jpeg") >= 2 * 4
     assert row["usable"] == str(answers["usable"][0]).lower()
 
 
+def check_masks(metrics, report, answers):
+    assert 0 <= metrics["miou"] <= metrics["f1"] <= 1 and 0 <= metrics["iou/background"] <= 1
+    assert metrics["trained_on"].startswith("6 rendered pictures") and metrics["count"] == 4
+    assert report.count("data:image/jpeg") >= 2 * 4 and Path("whole/curves.png").is_file()
+    mask = Image.open("predicted/masks/picture.png")
+    assert (mask.mode, mask.size) == ("P", (192, 192))
+    assert (np.asarray(mask)[1::3, 1::3] == answers["probabilities"][0].argmax(0)).mean() > 0.97
+
+
+def predicted_row(answers):
+    (row,) = csv.DictReader(Path("predicted/predictions.csv").read_text().splitlines())
+    assert row["file"] == "picture.png"
+    assert float(row["confidence"]) == pytest.approx(answers["probabilities"].max(), abs=1e-3)
+    return row
+
+
 # For each task: the fixture that makes it small, and what its outputs must show.
-TASKS = {"SGANTask": ("tiny", check_windows), "ClassificationTask": ("tiny_classifier", check_classes)}
+TASKS = {
+    "SGANTask": ("tiny", check_windows),
+    "ClassificationTask": ("tiny_classifier", check_classes),
+    "SegmentationTask": ("tiny_segmenter", check_masks),
+}
 
 
 def same_weights(a, b):
@@ -78,14 +102,11 @@ def test_contract(recipe, muntin, request, rows, samples, interrupt, tmp_path):
 
     alone = (tmp_path / "whole/best.ckpt").rename(tmp_path / "alone.ckpt")
     muntin("test", "--ckpt_path", alone, "--out", "tested")
-    picture = samples.picture(0)
+    picture = samples.picture(0).resize((192, 192))
     picture.save("picture.png")
     muntin("predict", "--ckpt_path", alone, "--input", "picture.png", "--out", "predicted")
-    (row,) = rows("predicted/predictions.csv")
     muntin("export", "--ckpt_path", alone, "--out", "model.onnx")
     session = onnxruntime.InferenceSession("model.onnx")
     outputs = session.run(None, {"image": whole(picture, 64).transpose(2, 0, 1)[None].astype(np.float32) / 255})
     answers = {output.name: value for output, value in zip(session.get_outputs(), outputs, strict=True)}
-    assert row["file"] == "picture.png"
-    assert float(row["confidence"]) == pytest.approx(answers["probabilities"].max(), abs=1e-3)
-    check(json.loads(Path("tested/metrics.json").read_text()), Path("tested/report.html").read_text(), row, answers)
+    check(json.loads(Path("tested/metrics.json").read_text()), Path("tested/report.html").read_text(), answers)

@@ -67,3 +67,18 @@ def test_a_classifier_from_a_gpu_answers_the_same_on_a_cpu(muntin, tiny_classifi
         )
     gpu, cpu = ([float(row["p_soft_story"]) for row in rows(f"{name}/predictions.csv")] for name in ("all", "cpu"))
     assert gpu == pytest.approx(cpu, abs=0.1)
+
+
+@pytest.mark.parametrize("recipe", ["cubes.yaml", "pspnet.yaml", "unet_paper.yaml"])
+def test_a_segmenters_cuda_graph_trains_like_the_eager_step_and_scores_alike_on_a_cpu(muntin, tiny_segmenter, recipe):
+    options = [*tiny_segmenter, "--trainer.accelerator=cuda", "--model.dropout=[0,0,0]", "--data.batch_size=4"]
+    for name, option in {"graph": "cuda_graph=true", "eager": "cuda_graph=false", "still": "lr=1e-12"}.items():
+        muntin("fit", "-c", recipe, *options, f"--model.{option}", "--out", name)
+    graph, eager, still = (read_checkpoint(f"{name}/last.ckpt")["state_dict"] for name in ("graph", "eager", "still"))
+    names = [name for name in eager if name.endswith("weight")]
+    gap, moved = (sum((other[name] - eager[name]).abs().sum() for name in names) for other in (graph, still))
+    assert gap < 0.4 * moved
+    for device in ("cuda", "cpu"):
+        muntin("test", "--ckpt_path", "graph/last.ckpt", f"--trainer.accelerator={device}", "--out", device)
+    gpu, cpu = (json.loads(Path(device, "metrics.json").read_text()) for device in ("cuda", "cpu"))
+    assert gpu["loss"] == pytest.approx(cpu["loss"], rel=2e-2)

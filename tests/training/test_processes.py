@@ -107,3 +107,21 @@ def test_two_torchrun_nodes_share_a_cold_cache_and_one_new_folder(spawn, tiny, s
     check_ranks()
     (folder,) = Path("runs").iterdir()
     assert read_checkpoint(folder / "last.ckpt")["global_step"] == 6
+
+
+@pytest.mark.parametrize(
+    "recipe", [["cubes.yaml"], ["pspnet.yaml", "--model.architecture=smp.PSPNet", "--model.encoder=resnet18"]]
+)
+def test_a_segmenters_ranks_agree_and_score_like_one(recipe, spawn, muntin, tiny_segmenter, spied, samples, tmp_path):
+    """smp's PSPNet leaves weights unused. With one validation photo, the second rank has none."""
+    data = ["-c", "cvat.yaml", "--data.root", samples.cvat(tmp_path / "export", {"train": 2, "val": 1, "test": 3}, [0])]
+    finish(
+        spawn("fit", "-c", recipe[0], *data, *tiny_segmenter, *recipe[1:], spied, "--trainer.devices=2", "--out=run")
+    )
+    check_ranks()
+    if recipe == ["cubes.yaml"]:
+        test = ["test", "--ckpt_path", "run/best.ckpt", "--trainer.accelerator=cpu", "--out"]
+        muntin(*test, "one")
+        finish(spawn(*test, "two", "--trainer.devices=2"))
+        one, two = (json.loads(Path(name, "metrics.json").read_text()) for name in ("one", "two"))
+        assert two["count"] == 3 and two == pytest.approx(one, abs=1e-3)

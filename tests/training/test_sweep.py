@@ -66,3 +66,11 @@ def test_the_classifiers_sweep_file_gives_a_command_that_trains(muntin, tiny_cla
     muntin(*arguments, "--out", "trial")
     assert json.loads(Path("trial/best.json").read_text())[search.metric.removeprefix("val/")] > 0
     assert yaml.safe_load(Path("trial/config.yaml").read_text())["model"]["init_args"]["side"] == 168
+
+
+def test_the_segmentation_sweep_file_gives_a_command_that_trains(muntin, tiny_segmenter):
+    search = SweepFile("unet_sweep.yaml", tiny_segmenter)
+    muntin(*search.arguments(parameters := search.suggest([])), "--trainer.max_steps=2", "--out", "trial")
+    assert json.loads(Path("trial/best.json").read_text())[search.metric.removeprefix("val/")] > 0
+    settings = yaml.safe_load(Path("trial/config.yaml").read_text())["model"]["init_args"]
+    assert settings["lr"] == parameters["model.init_args.lr"]

@@ -1,6 +1,7 @@
 """A plan for people: one HTML page with a picture for each step, and a GLB."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def _points(points: np.ndarray) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in points @ _VIEW[:2].T)
 
 
-def _back_to_front(cubes: list[tuple[Cell, str, int]]) -> list[tuple[tuple[int, int], str, int]]:
+def _back_to_front(cubes: Sequence[tuple[Cell, str, int]]) -> list[tuple[tuple[int, int], str, int]]:
     return [(_place(cell), kind, number) for cell, kind, number in sorted(cubes, key=lambda cube: -_VIEW[2] @ cube[0])]
 
 

@@ -164,7 +164,7 @@ class _Reader:
         cameras = next((rig.read_rig(path, names) for path in _listing(house) if path.name.lower() == rig.FILE), None)
         counted = cameras or not angles or len(angles) == len(names)
         require(counted, f"{house}: has {len(names)} photos, but --angles has {len(angles or ())}")
-        blank = settings.blank(cameras and cameras.cube_size)
+        blank = settings.blank(cameras.cube_size if cameras else None)
         blank.cameras, blank.trained_on = "calibrated" if cameras else "estimated", self.trained_on
         views = cameras.views if cameras else {}
         read = list(map_ahead(lambda name: read_photo(house / name, views.get(name), blank.cube_size), names, None))

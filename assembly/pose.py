@@ -12,8 +12,17 @@ from muntin.grammar.camera import Camera
 SPREAD = np.array([0.03, 0.03, 0.015, 0.15, 0.03, 0.03, 0.03])
 """How far the network's sightings stray. The centre's is in cubes."""
 
-FOCALS = np.geomspace(0.55, 6, 36)
+FOCALS = np.geomspace(0.55, 6, 24)
 """The focal lengths that are tried, in longer sides of the photo."""
+
+TILTS = (-0.12, -0.06, 0, 0.06, 0.12)
+"""The changes of elevation that are tried. It is hard to judge where a house is seen square on."""
+
+LENS_SPREAD, SHARED_SPREAD = 0.05, 0.05
+"""Of the log of a photo's focal length about the others', and of the part of an angle's error that all cubes share."""
+
+Guess = tuple[float, Camera, np.ndarray]
+"""A cost, a camera, and each cube's cell."""
 
 _AROUND = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 
@@ -33,19 +42,35 @@ def locate(camera: Camera, sightings: np.ndarray) -> np.ndarray:
     return np.asarray(near[np.arange(len(near)), np.square(errors).sum(1).reshape(len(near), -1).argmin(1)])
 
 
-def estimate_camera(view: View) -> Camera:
-    """Try each focal length, and polish the cameras that put the cubes most nearly on a lattice."""
-    sightings, weights = clear_cubes(view)
-    guess, tried = view.photo.camera.K, {}
-    for focal in FOCALS * guess[0, 0]:
-        camera, cells = _rough(
-            np.array([[focal, 0, guess[0, 2]], [0, focal, guess[1, 2]], [0, 0, 1]]), sightings, weights
-        )
-        tried[_cost(_residuals(camera, cells, sightings, weights, guess) / 3)] = camera, cells
-    # Many focal lengths give the same cells, and would end the same.
-    distinct = {(cells - cells[0]).tobytes(): cost for cost, (_, cells) in sorted(tried.items(), reverse=True)}
-    polished = [_polish(*tried[cost], sightings, weights, guess) for cost in sorted(distinct.values())[:3]]
-    return min(polished, key=lambda found: found[0])[1]
+def lone_cameras(views: list[View]) -> list[list[tuple[float, Camera]]]:
+    """For each view, the cameras that put its cubes most nearly on a lattice, each with how much worse it is than the best.
+
+    The photos probably share one lens, so each leans to the focal length that suits them all.
+    """
+    costs = np.array([[_start(view, focal, 0)[0] for focal in FOCALS] for view in views])
+    shared = FOCALS[(costs.sum(0) + np.log(FOCALS) ** 2).argmin()]
+    found = []
+    for view, own in zip(views, FOCALS[costs.argmin(1)], strict=True):
+        starts = [_start(view, focal, tilt) for focal in (shared / 1.1, shared, shared * 1.1, own) for tilt in TILTS]
+        focal = shared * view.photo.camera.K[0, 0]
+        polished = _distinct([_polish(*start[1:], *clear_cubes(view), focal) for start in _distinct(starts)[:4]])
+        found.append([(cost - polished[0][0], camera) for cost, camera, _ in polished[:3] if cost < polished[0][0] + 4])
+    return found
+
+
+def _distinct(guesses: list[Guess]) -> list[Guess]:
+    """The best guess for each way of putting the cubes into cells, best first."""
+    kept: dict[bytes, Guess] = {}
+    for guess in sorted(guesses, key=lambda guess: guess[0]):
+        kept.setdefault((guess[2] - guess[2][0]).tobytes(), guess)
+    return list(kept.values())
+
+
+def _start(view: View, focal: float, tilt: float) -> Guess:
+    (sightings, weights), K = clear_cubes(view), view.photo.camera.K.copy()
+    K[:2, :2] *= focal
+    camera, cells = _rough(K, sightings + tilt * np.eye(7)[4], weights)
+    return _cost(_residuals(camera, cells, sightings, weights) / 3, cells), camera, cells
 
 
 def _errors(camera: Camera, cells: np.ndarray, sightings: np.ndarray) -> np.ndarray:
@@ -55,16 +80,17 @@ def _errors(camera: Camera, cells: np.ndarray, sightings: np.ndarray) -> np.ndar
     return np.asarray(errors / SPREAD)
 
 
-def _residuals(
-    camera: Camera, cells: np.ndarray, sightings: np.ndarray, weights: np.ndarray, guess: np.ndarray
-) -> np.ndarray:
-    errors = _errors(camera, cells, sightings) * np.sqrt(weights)[:, None]
-    errors[:, 4:] /= weights.sum() ** 0.25  # The angles of one picture's cubes stray together.
-    return np.append(errors, math.log(camera.K[0, 0] / guess[0, 0]) / 0.5)
+def _residuals(camera: Camera, cells: np.ndarray, sightings: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    errors = _errors(camera, cells, sightings)
+    shared = weights @ errors[:, 4:] / weights.sum()
+    errors[:, 4:] -= shared
+    return np.append(errors * np.sqrt(weights)[:, None], shared * SPREAD[4:] / SHARED_SPREAD)
 
 
-def _cost(residuals: np.ndarray) -> float:
-    return float(np.log1p(np.square(residuals / 2)).sum())
+def _cost(residuals: np.ndarray, cells: np.ndarray) -> float:
+    """A house seldom has an empty row, but a wrong camera often makes one."""
+    empty_rows = sum(np.ptp(along) + 1 - len(set(along)) for along in cells.T[:2].tolist())
+    return float(np.log1p(np.square(residuals / 2)).sum() + 0.7 * empty_rows)
 
 
 def _rough(K: np.ndarray, sightings: np.ndarray, weights: np.ndarray) -> tuple[Camera, np.ndarray]:
@@ -96,9 +122,7 @@ def _circular_mean(values: np.ndarray, weights: np.ndarray, period: float) -> fl
     return float(np.angle(weights @ np.exp(2j * np.pi * values / period)) * period / (2 * np.pi))
 
 
-def _polish(
-    camera: Camera, cells: np.ndarray, sightings: np.ndarray, weights: np.ndarray, guess: np.ndarray
-) -> tuple[float, Camera]:
+def _polish(camera: Camera, cells: np.ndarray, sightings: np.ndarray, weights: np.ndarray, focal: float) -> Guess:
     start, middle = camera, cells.mean(0) + 0.5
     anchor = start.R @ middle + start.t
 
@@ -109,7 +133,8 @@ def _polish(
         return Camera(K, R, (anchor + change[3:6]) * (1, 1, zoom) - R @ middle)
 
     def residuals(change: np.ndarray) -> np.ndarray:
-        return _residuals(changed(change), cells, sightings, weights, guess)
+        camera = changed(change)
+        return np.append(_residuals(camera, cells, sightings, weights), math.log(camera.K[0, 0] / focal) / LENS_SPREAD)
 
     change = np.zeros(7)
     for _ in range(3):
@@ -117,4 +142,4 @@ def _polish(
         before, cells = cells, locate(changed(change), sightings)
         if (cells == before).all():
             break
-    return _cost(residuals(change)), changed(change)
+    return _cost(residuals(change), cells), changed(change), cells

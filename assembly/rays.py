@@ -42,7 +42,7 @@ class Block:
         starts = np.broadcast_to(origins - self.low, rays.shape).astype(np.float32)
         rays = (rays / np.linalg.norm(rays, axis=1, keepdims=True)).astype(np.float32)
         inverse = 1 / np.where(np.abs(rays) < 1e-7, 1e-7, rays)
-        ends = -starts * inverse, (np.float32(self.shape) - starts) * inverse
+        ends = -starts * inverse, (np.array(self.shape, np.float32) - starts) * inverse
         enter, leave = np.minimum(*ends).max(1).clip(0), np.maximum(*ends).min(1)
         meets = np.flatnonzero(enter < leave)
         axes = np.repeat(range(3), np.add(self.shape, 1))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from muntin.assembly.fit import Fit, fit_heights
-from muntin.assembly.rays import Block, Rays
+from muntin.assembly.rays import ALIKE, Block
 from muntin.assembly.register import estimate_cameras
 from muntin.assembly.views import View
 from muntin.grammar.camera import Camera, direction
@@ -67,11 +67,10 @@ def recover(views: list[View], angles: list[float] | None = None) -> Recovered:
     if not (views := [view for view in views if view.shows_cubes]):
         return Recovered(House({}), doubts=["no photo shows cubes"])
     calibrated = views[0].photo.calibrated
-    rigs = [[view.photo.camera for view in views]] if calibrated else estimate_cameras(views, angles)
-    # A less likely rig must explain clearly more.
-    fit = min(enumerate(fit_heights(views, rig) for rig in rigs), key=lambda ranked: ranked[1].cost + 0.3 * ranked[0])[
-        1
-    ]
+    rigs = [([view.photo.camera for view in views], 0.0)] if calibrated else estimate_cameras(views, angles)
+    fits = [(fit_heights(views, rig), strain) for rig, strain in rigs]
+    # Of guesses that explain the photos equally, the one with fewer cubes has seen each from more sides.
+    fit = min(fits, key=lambda pair: pair[0].cost + 0.5 * pair[1] + 0.3 * pair[0].heights.sum())[0]
     cells, possible = (fit.block.cells[fit.block.filled(heights)[:-1]] for heights in (fit.heights, fit.possible))
     advice = "; check cameras.json, and that the house stands on its lattice" if calibrated else ""
     if not len(cells):
@@ -114,10 +113,14 @@ def _numbered(cells: np.ndarray) -> tuple[Block, np.ndarray, np.ndarray]:
 
 def _compare(view: View, camera: Camera, cells: np.ndarray) -> Comparison:
     block, numbers, stops = _numbered(cells)
-    rays = Rays.of(view, camera, block, math.inf)
-    first = np.arange(len(rays.cells)), stops[rays.cells].argmax(1)
-    cubes, differs = np.zeros(view.foreground.shape, np.int32), view.foreground > 0.5
-    cubes.flat[rays.pixels], differs.flat[rays.pixels] = numbers[rays.cells[first]], rays.costs[first] > 0.5
+    pixels = np.indices(view.foreground.shape)[::-1].reshape(2, -1).T
+    meets, crossed, _ = block.cross(camera.position, camera.rays(pixels))
+    cubes = np.zeros(view.foreground.shape, np.int32)
+    cubes.flat[meets] = numbers[crossed[np.arange(len(crossed)), stops[crossed].argmax(1)]]
+    # Only the centres are compared. The network may misjudge a cube's size or layer where the house is right.
+    gaps = np.linalg.norm(view.votes[..., :2] - camera.project(cells + 0.5)[0][cubes - 1], axis=-1)
+    shown = view.foreground > 0.5
+    differs = (shown != (cubes > 0)) | (shown & (gaps > ALIKE * view.cube_pixels))
     return Comparison(view, camera, cubes, differs, float(1 - differs.sum() / ((cubes > 0) | differs).sum().clip(1)))
 
 

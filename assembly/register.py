@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import correlate
 
-from muntin.assembly.pose import clear_cubes, estimate_camera, locate
+from muntin.assembly.pose import clear_cubes, locate, lone_cameras
 from muntin.assembly.rays import Block, Rays
 from muntin.assembly.views import View
 from muntin.grammar.camera import Camera
@@ -32,7 +32,7 @@ class Evidence:
         turn = quarter_turns(quarters)
         low = np.minimum(turn @ self.low, turn @ (self.low + self.shown.shape))
         cameras = {place: camera.moved(turn, np.zeros(3)) for place, camera in self.cameras.items()}
-        return Evidence(low, np.rot90(self.shown, quarters), np.rot90(self.free, quarters), cameras)
+        return Evidence(low, np.rot90(self.shown, quarters), np.rot90(self.free, quarters), cameras, self.score)
 
     def joined(self, other: "Evidence", shift: np.ndarray, gain: float) -> "Evidence":
         lows = self.low, other.low + shift
@@ -45,18 +45,28 @@ class Evidence:
             return np.asarray(np.maximum(*map(np.pad, grids, margins)))
 
         cameras = self.cameras | {place: camera.moved(np.eye(3), shift) for place, camera in other.cameras.items()}
-        return Evidence(low, larger(self.shown, other.shown), larger(self.free, other.free), cameras, self.score + gain)
+        return Evidence(
+            low,
+            larger(self.shown, other.shown),
+            larger(self.free, other.free),
+            cameras,
+            self.score + other.score + gain,
+        )
 
 
-def estimate_cameras(views: list[View], angles: list[float] | None) -> list[list[Camera]]:
-    """The likeliest ways for these views to show one house, each as a camera for every view. Angles are in radians."""
+def estimate_cameras(views: list[View], angles: list[float] | None) -> list[tuple[list[Camera], float]]:
+    """The likeliest ways for these views to show one house: a camera for each, and their `_strain`. Angles in radians."""
     layers = int(max(clear_cubes(view)[0][:, 3].max() for view in views)) + 3
-    singles = [_evidence(place, view, layers) for place, view in enumerate(views)]
-    turns = [[single.turned(quarters) for quarters in range(4)] for single in singles]
-    beam = [max(singles, key=lambda single: single.shown.sum())]
+    singles = [
+        [_evidence(place, views[place], camera, layers, -worse / 2) for worse, camera in cameras]
+        for place, cameras in enumerate(lone_cameras(views))
+    ]
+    turns = [[single.turned(quarters) for single in some for quarters in range(4)] for some in singles]
+    # A slanted view of many cubes is the surest start.
+    beam = max(singles, key=lambda some: some[0].shown.sum() * (1.5 + _slant(some[0])))
     for _ in views[1:]:
         options = [
-            (known.score + gain - _strain(known.cameras | new.cameras, angles), known, new, shift, gain)
+            (known.score + new.score + gain - _strain(known.cameras | new.cameras, angles), known, new, shift, gain)
             for known in beam
             for place in _next_views(known, len(views))
             for new in turns[place]
@@ -70,17 +80,22 @@ def estimate_cameras(views: list[View], angles: list[float] | None) -> list[list
             kept.setdefault(np.array(eyes).tobytes(), (score, joined))
             if len(kept) == BEAM:
                 break
-        beam = [found for score, found in kept.values() if len(found.cameras) < len(views) or score > options[0][0] - 2]
-    return [_facing_front([found.cameras[place] for place in range(len(views))], angles) for found in beam]
+        beam = [found for score, found in kept.values() if len(found.cameras) < len(views) or score > options[0][0] - 4]
+    rigs = ([found.cameras[place] for place in range(len(views))] for found in beam)
+    return [(_facing_front(rig, angles), _strain(dict(enumerate(rig)), angles)) for rig in rigs]
 
 
-def _evidence(place: int, view: View, layers: int) -> Evidence:
-    camera = estimate_camera(view)
+def _evidence(place: int, view: View, camera: Camera, layers: int, score: float) -> Evidence:
     block = Block.around(locate(camera, clear_cubes(view)[0]), MARGIN)
     block = Block(block.low, (*block.shape[:2], layers))
     rays = Rays.of(view, camera, block, 6)
     shown, free = (grid(block.size).reshape(block.shape) for grid in (rays.support, rays.seen_through))
-    return Evidence(block.low, (shown / 0.4).clip(0, 1), ((free - 0.05) / 0.3).clip(0, 1), {place: camera})
+    return Evidence(block.low, (shown / 0.4).clip(0, 1), ((free - 0.05) / 0.3).clip(0, 1), {place: camera}, score)
+
+
+def _slant(single: Evidence) -> float:
+    (camera,) = single.cameras.values()
+    return abs(math.sin(2 * camera.azimuth))
 
 
 def _next_views(known: Evidence, count: int) -> list[int]:
@@ -122,20 +137,26 @@ def _offsets(azimuths: np.ndarray, angles: np.ndarray) -> tuple[float, float]:
 
 
 def _strain(cameras: dict[int, Camera], angles: list[float] | None) -> float:
-    """How unlikely these directions are. With no angles, people take photos in order, in steps, and none twice."""
+    """How unlikely these directions are. With no angles, people take photos in order, in small steps, and none twice."""
     places = sorted(cameras)
     azimuths = np.array([cameras[place].azimuth for place in places])
     if angles:
         return _offsets(azimuths, np.array(angles)[places])[0]
-    twice = np.triu(np.abs(_wrapped(azimuths[:, None] - azimuths)) < math.radians(8), 1).any(0).sum()
-    return float(0.3 * np.abs(_wrapped(np.diff(azimuths))).sum() + twice)
+    gaps, steps = np.sort(_gaps(azimuths)[1])[:-1], _wrapped(np.diff(azimuths))
+    backwards = min(steps.clip(0).sum(), -steps.clip(max=0).sum())
+    return float(2 * (gaps - math.radians(45)).clip(0).sum() + 3 * (gaps < math.radians(8)).sum() + 0.7 * backwards)
+
+
+def _gaps(azimuths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The azimuths in their order round the house, and the gap before each."""
+    ring = np.sort(azimuths)
+    return ring, np.diff(ring, prepend=ring[-1] - 2 * np.pi)
 
 
 def _facing_front(cameras: list[Camera], angles: list[float] | None) -> list[Camera]:
     """Turn the lattice's front to the angle 0, or else to the leftmost photo, or to the first if they go round."""
     azimuths = np.array([camera.azimuth for camera in cameras])
-    ring = np.sort(azimuths)
-    gaps = np.diff(ring, prepend=ring[-1] - 2 * np.pi)
+    ring, gaps = _gaps(azimuths)
     front = ring[gaps.argmax()] if gaps.max() > 1.1 * np.pi else azimuths[0]
     turn = quarter_turns(-round((_offsets(azimuths, np.array(angles))[1] if angles else front) / (np.pi / 2)))
     return [camera.moved(turn, np.zeros(3)) for camera in cameras]

@@ -80,7 +80,7 @@ class CVATDataModule(CubeDataModule):
         self._read()
         sides = self._sides(stage)
         for subset in subsets:
-            self.rows[subset] = rows = np.flatnonzero(sides == SUBSETS.index(subset))  # type: ignore[arg-type]
+            self.rows[subset] = rows = np.flatnonzero(sides == SUBSETS.index(subset))
             few = f"its {len(set(self.groups))} arrangements leave none for {subset}; see --data.arrangement"
             seen = "the checkpoint was trained or chosen on all of its photos"
             require(len(rows), f"{self.root}: {seen if self.left_out else few}")

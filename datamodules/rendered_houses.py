@@ -18,7 +18,7 @@ EMPTY_SHARE = 0.03
 
 
 def _render(subset: str, side: int, index: int) -> Example:
-    rng = np.random.default_rng([SUBSETS.index(subset), index])  # type: ignore[arg-type]
+    rng = np.random.default_rng([SUBSETS.index(subset), index])
     house = random_arrangement(rng)
     view, empty = random_camera(rng, house, side), rng.random() < EMPTY_SHARE
     render = render_house(House({}) if empty else house, view, side, rng, busy=empty or None)

@@ -11,7 +11,7 @@ def backdrop(rng: Generator, camera: Camera, side: int, wood: np.ndarray, busy: 
     """(side, side, 3) linear RGB before any light. `wood` is the cubes' colour, which a table may share."""
     if not busy:
         colour = rng.uniform(0.6, 0.9) * np.exp(rng.normal(0, 0.04, 3)) if rng.random() < 0.7 else _colour(rng, wood)
-        picture = np.empty((side, side, 3), np.float32)
+        picture: np.ndarray = np.empty((side, side, 3), np.float32)
         picture[:] = colour
     else:
         picture = on_table(_pattern(rng, wood), camera, side, -12 + rng.normal(0, 2, 2), 30 / 256, cv2.BORDER_REFLECT)
@@ -22,7 +22,7 @@ def backdrop(rng: Generator, camera: Camera, side: int, wood: np.ndarray, busy: 
     picture = cv2.blendLinear(picture, cv2.resize(wall, (side, side)), 1 - share, share)
     for _ in range(rng.integers(14) * busy * (rng.random() < 0.6)):
         _clutter(rng, picture, wood)
-    return picture * np.exp(blotches(rng, (side, side), rng.integers(2, 6)) * rng.uniform(0, 0.18))[..., None]
+    return picture * np.exp(blotches(rng, (side, side), int(rng.integers(2, 6))) * rng.uniform(0, 0.18))[..., None]
 
 
 def on_table(
@@ -52,7 +52,7 @@ def _colour(rng: Generator, wood: np.ndarray) -> np.ndarray:
 def _pattern(rng: Generator, wood: np.ndarray) -> np.ndarray:
     shape, kind = (256, 256), rng.integers(4)
     if kind == 0:  # Grain.
-        shade = blotches(rng, shape, rng.integers(30, 200), rng.integers(3, 12)) * rng.uniform(0.05, 0.25)
+        shade = blotches(rng, shape, int(rng.integers(30, 200)), int(rng.integers(3, 12))) * rng.uniform(0.05, 0.25)
     elif kind == 1:  # Tiles, a cutting mat or a checked cloth.
         count = rng.integers(4, 40, 2)
         tiles = rng.standard_normal(count, np.float32) * rng.uniform(0, 0.4)
@@ -73,5 +73,5 @@ def _clutter(rng: Generator, picture: np.ndarray, wood: np.ndarray) -> None:
         cv2.ellipse(picture, box, colour.tolist(), -1)
         return
     corners = cv2.boxPoints(box) + rng.normal(0, size.min() * 0.1 * rng.integers(2), (4, 2))
-    for repeat in range(rng.choice([1, rng.integers(2, 8)], p=[0.8, 0.2])):
+    for repeat in range(rng.choice([1, int(rng.integers(2, 8))], p=[0.8, 0.2])):
         cv2.fillPoly(picture, [(corners + np.array([repeat * size[0] * 1.4, 0])).astype(np.int32)], colour.tolist())

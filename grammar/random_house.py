@@ -21,12 +21,14 @@ def random_arrangement(rng: Generator) -> House:
     house = random_house(rng).stage(list(STAGES)[rng.choice(len(STAGES), p=list(STAGES.values()))])
     if rng.random() < 0.12:
         house = House(dict(list(house.cubes.items())[: rng.integers(1, len(house.cubes) + 1)]))
-    missing = rng.choice([0, rng.integers(1, 6), rng.integers(len(house.cubes) // 2 + 1)], p=[0.3, 0.55, 0.15])
+    missing = rng.choice(
+        np.array([0, rng.integers(1, 6), rng.integers(len(house.cubes) // 2 + 1)]), p=[0.3, 0.55, 0.15]
+    )
     for _ in range(min(missing, len(house.cubes) - 1)):
         tops = house.tops()
         house = house.without([tops[rng.integers(len(tops))]])
     cubes, levels = dict(house.cubes), {cell[2]: part for cell, part in house.cubes.items()}
-    for _ in range(min(rng.integers(1, 9) * (rng.random() < 0.2), MOST_CUBES - len(cubes))):
+    for _ in range(min(int(rng.integers(1, 9)) * (rng.random() < 0.2), MOST_CUBES - len(cubes))):
         i, j = (list(cubes)[rng.integers(len(cubes))][:2] + rng.integers(-1, 2, 2)).tolist()
         k = sum(cell[:2] == (i, j) for cell in cubes)
         if k in levels:

@@ -215,6 +215,8 @@ def _develop(rng: Generator, picture: np.ndarray) -> np.ndarray:
         picture += (picture - cv2.GaussianBlur(picture, (5, 5), 1)) * rng.uniform(0, 1)
     picture += rng.standard_normal((side, side, 1), np.float32) * (0.02 * rng.random() ** 2)
     encoded = cv2.imencode(
-        ".jpg", (picture[..., ::-1].clip(0, 1) * 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, rng.integers(65, 99)]
+        ".jpg",
+        (picture[..., ::-1].clip(0, 1) * 255).astype(np.uint8),
+        [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(65, 99))],
     )[1]
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))

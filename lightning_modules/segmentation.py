@@ -103,7 +103,8 @@ class SegmentationTask(ScheduledTask):
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         super().on_load_checkpoint(checkpoint)
         if not self.classes:
-            self._build(*(checkpoint["muntin"]["network"][key] for key in ("classes", "side", "stretch")), False)
+            made = checkpoint["muntin"]["network"]
+            self._build(made["classes"], made["side"], made["stretch"], False)
 
     def _build(self, classes: list[str], side: int, stretch: bool, pretrained: bool) -> None:
         shape = {key: self.settings[key] for key in ("architecture", "encoder", "stride", "dropout", "grey", "cubes")}
@@ -126,7 +127,7 @@ class SegmentationTask(ScheduledTask):
             groups["muon" if hidden and weight not in head else "decayed" if weight.ndim > 1 else "plain"].append(
                 weight
             )
-        others = [{"params": groups["decayed"]}, {"params": groups["plain"], "weight_decay": 0.0}]
+        others: list[dict[str, Any]] = [{"params": groups["decayed"]}, {"params": groups["plain"], "weight_decay": 0.0}]
         adam = torch.optim.AdamW(others, lr, weight_decay=decay, fused=True)
         return [adam, Muon(groups["muon"], lr, decay)] if groups["muon"] else adam
 

@@ -1,6 +1,7 @@
 """The three networks of "Semantic segmentation for building wooden cube houses". Each ends in its `head`."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -51,17 +52,16 @@ def _two_convolutions(inputs: int, width: int, dropout: float) -> nn.Sequential:
 class LinkNet(nn.Module):
     """Decoder blocks with a transposed convolution, and added skips, on an encoder with features at strides 4 to 32."""
 
-    def __init__(self, encoder: nn.Module, widths: list[int], outputs: int, dropout: Dropout) -> None:
+    def __init__(self, encoder: Any, widths: list[int], outputs: int, dropout: Dropout) -> None:
         super().__init__()
         self.encoder, self.dropout = encoder, dropout
         steps = [*pairwise(widths[::-1]), (widths[0], 64)]
         self.up = nn.ModuleList(_link(a, b, 2 if n < len(widths) - 1 else 1) for n, (a, b) in enumerate(steps))
         self.last = normed(nn.ConvTranspose2d(64, 32, 3, 2, 1, 1))
         self.head = nn.ConvTranspose2d(32, outputs, 2, 2)
-        for name in encoder.feature_info.module_name():  # type: ignore[union-attr, operator]
-            last = name == encoder.feature_info.module_name()[-1]  # type: ignore[union-attr, operator]
-            if dropout[last] and isinstance(stage := getattr(encoder, name, None), nn.Sequential):
-                stage.append(nn.Dropout(dropout[last]))
+        for name, rate in zip(encoder.feature_info.module_name(), (*dropout[:1] * 3, dropout[1]), strict=True):
+            if rate and isinstance(stage := getattr(encoder, name, None), nn.Sequential):
+                stage.append(nn.Dropout(rate))
 
     def forward(self, x: Tensor) -> Tensor:
         *skips, x = self.encoder(x)
@@ -75,7 +75,7 @@ class LinkNet(nn.Module):
 def _link(inputs: int, outputs: int, stride: int) -> nn.Sequential:
     narrow = inputs // 4
     middle = nn.ConvTranspose2d(narrow, narrow, 3, stride, 1, stride - 1)
-    return nn.Sequential(*map(normed, (nn.Conv2d(inputs, narrow, 1), middle, nn.Conv2d(narrow, outputs, 1))))
+    return nn.Sequential(normed(nn.Conv2d(inputs, narrow, 1)), normed(middle), normed(nn.Conv2d(narrow, outputs, 1)))
 
 
 class PSPNet(nn.Module):

@@ -77,4 +77,4 @@ class _Attention(nn.Module):
             functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         )
         tokens = tokens + self.think(tokens)
-        return tokens.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)  # type: ignore[no-any-return]
+        return tokens.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)

@@ -55,7 +55,7 @@ class Segmenter(nn.Module):
         self.body = _build(architecture, encoder, stride, dropout, 1 if grey else 3, len(self.outputs), pretrained)
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
         self.register_buffer("scale", torch.tensor([0.299, 0.587, 0.114] if grey else [4.37, 4.46, 4.44]).view(3, 1, 1))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> "Segmenter":
@@ -97,7 +97,9 @@ class Segmenter(nn.Module):
         mask = full_size_mask(logits, size)
         if not self.cubes:
             return logits, mask, None
-        numbers = separate(fields, self.foreground(logits) > 0.5).numbers.clip(max=IGNORE - 1).astype(np.uint8)
+        numbers: np.ndarray = (
+            separate(fields, self.foreground(logits) > 0.5).numbers.clip(max=IGNORE - 1).astype(np.uint8)
+        )
         if numbers.shape != mask.shape:  # The enlarged outline is finer, so cubes reach out to meet it.
             numbers = np.where(numbers, numbers, cv2.dilate(numbers, np.ones((3, 3), np.uint8)))
             numbers = cv2.resize(numbers, size, interpolation=cv2.INTER_NEAREST_EXACT)
@@ -126,8 +128,8 @@ class Segmenter(nn.Module):
             for place, name in enumerate(self.outputs):
                 if name.lower() in names:
                     rows[place] = known[names.index(name.lower())]
-            setattr(theirs, key, weights)
-        self.load_state_dict(other.state_dict())
+        head = next(name for name, layer in self.named_modules() if layer is own)
+        self.load_state_dict(other.state_dict() | own.state_dict(prefix=f"{head}."))
 
 
 def full_size_mask(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:

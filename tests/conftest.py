@@ -22,6 +22,7 @@ from muntin.grammar.render_window import render_window
 
 CHECKOUT = Path(__file__).parents[1]
 
+torch.set_num_threads(1)  # The tests run in two processes.
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -70,7 +70,7 @@ def _fill(shape: _Annotation, size: tuple[int, int]) -> Patch:
             return 0, 0, coco.decode({"size": list(runs.size), "counts": runs.counts.encode()}).astype(bool)
         return 0, 0, frames.from_runs(np.array(runs.counts, np.int64), size).T
     if shape.segmentation:
-        return frames.fill_polygons([np.reshape(polygon, (-1, 2)) for polygon in shape.segmentation], size)  # type: ignore[arg-type]
+        return frames.fill_polygons([np.reshape(polygon, (-1, 2)) for polygon in shape.segmentation], size)
     if not shape.bbox:
         raise ValueError("it has neither a segmentation nor a bbox")
     x, y, width, height = shape.bbox

@@ -77,7 +77,7 @@ def painter(
         check_size(what, stated, size)
         mask, objects = np.full(size[::-1], background_of(classes), np.uint8), np.zeros(size[::-1], np.int32)
         numbers: dict[object, int] = {}
-        overlap, layer, first_of_layer = 0, None, 0
+        overlaps, layer, first_of_layer = False, None, 0
         for place, shape in enumerate(sorted(shapes, key=lambda shape: shape.z_order)):
             if shape.z_order != layer:
                 layer, first_of_layer = shape.z_order, len(numbers) + 1
@@ -88,11 +88,11 @@ def painter(
             inside = inside[max(-top, 0) : max(size[1] - top, 0), max(-left, 0) : max(size[0] - left, 0)]
             area = np.s_[max(top, 0) : max(top, 0) + inside.shape[0], max(left, 0) : max(left, 0) + inside.shape[1]]
             kind = classes.index(shape.label)
-            overlap += np.count_nonzero(inside & (objects[area] >= first_of_layer) & (mask[area] != kind))
+            overlaps |= bool((inside & (objects[area] >= first_of_layer) & (mask[area] != kind)).any())
             number = numbers.setdefault((shape.label, shape.group) if shape.group else place, len(numbers) + 1)
             mask[area][inside], objects[area][inside] = kind, number
         objects[mask == background_of(classes)] = 0
-        return Labels(mask, objects, overlap > 0)
+        return Labels(mask, objects, overlaps)
 
     require(len(classes) < 256, f"{what}: over the limit of 255 classes")
     return paint if shapes else None

@@ -23,7 +23,8 @@ def read_segmentation_mask(labelmap: Path) -> Export:
     folders = {path.name.lower(): path for path in labelmap.parent.iterdir() if path.is_dir()}
     home = next((folders[name] for name in MASK_FOLDERS if name in folders), None)
     require(home, f"{labelmap.parent}: has a labelmap.txt, but no folder SegmentationClass (or masks)")
-    masks, objects, subsets = _by_name(home), _by_name(folders.get("segmentationobject")), {}
+    masks, objects = _by_name(home), _by_name(folders.get("segmentationobject"))
+    subsets: dict[str, str] = {}
     for listing in find_files(folders["imagesets"], {".txt"}) if "imagesets" in folders else []:
         subsets |= dict.fromkeys(_lines(listing), listing.stem) if listing.stem.lower() != "trainval" else {}
     export = Export(list(colours))
@@ -66,25 +67,29 @@ def _packed(rgb: np.ndarray) -> np.ndarray:
     return np.asarray(rgb[..., 0].astype(np.int32) << 16 | rgb[..., 1].astype(np.int32) << 8 | rgb[..., 2])
 
 
-def _read(path: Path, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each pixel's colour as one number, and its value too if the file has one channel."""
+def _read(path: Path, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """A mask's colours, sorted; each pixel's place among them; and the pixels' values if it has one channel."""
     picture = open_picture(path)
     check_size(f"{path}: the mask", picture.size, size)
-    return _packed(np.asarray(picture.convert("RGB"))), np.asarray(picture) if picture.mode in ("L", "P") else None
+    packed = _packed(np.asarray(picture.convert("RGB"))).ravel()
+    starts = np.append(0, np.flatnonzero(packed[1:] != packed[:-1]) + 1)  # Sorting runs is quicker than pixels.
+    colours, places = np.unique(packed[starts], return_inverse=True)
+    places = places.astype(np.int32).repeat(np.diff(starts, append=len(packed))).reshape(size[::-1])
+    return colours, places, np.asarray(picture) if picture.mode in ("L", "P") else None
 
 
 def _paint(path: Path, objects_path: Path | None, colours: dict[str, int], size: tuple[int, int]) -> Labels:
-    packed, values = _read(path, size)
-    known, table = np.array(list(colours.values())), np.zeros(1 << 24, np.uint8)
-    table[known] = np.arange(len(known))
-    classes = table[packed]
-    if (stray := known[classes] != packed).any():
-        if values is None:
-            rgb = ",".join(str(byte) for byte in int(packed[stray][0]).to_bytes(3))
-            raise InputError(f"{path}: the colour {rgb} is not in labelmap.txt")
+    (used, places, values), known = _read(path, size), list(colours.values())
+    if not len(stray := np.setdiff1d(used, known)):
+        classes = np.array([known.index(colour) for colour in used], np.uint8)[places]
+    elif values is None:
+        raise InputError(f"{path}: the colour {','.join(map(str, int(stray[0]).to_bytes(3)))} is not in labelmap.txt")
+    else:
         classes, most = values, values[values != IGNORE].max(initial=0)
         require(most < len(known), f"{path}: has the value {most}, but labelmap.txt has {len(known)} classes")
     if not objects_path:
         return Labels(classes, None)
-    objects = _read(objects_path, size)[0]
-    return Labels(classes, np.where((classes == background_of(list(colours))) | (classes == IGNORE), 0, objects))
+    used, objects, _ = _read(objects_path, size)
+    objects += used[0] > 0  # Black is no object.
+    objects[(classes == background_of(list(colours))) | (classes == IGNORE)] = 0
+    return Labels(classes, objects)

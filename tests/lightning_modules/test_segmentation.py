@@ -7,7 +7,7 @@ from torch.nn import functional
 from torchmetrics.functional.classification import multiclass_f1_score, multiclass_jaccard_index
 from torchmetrics.functional.detection import panoptic_quality
 
-from muntin.grammar.random_house import random_arrangement
+from muntin.grammar.random_house import random_house
 from muntin.grammar.render_house import random_camera, render_house
 from muntin.lightning_modules.mask_scores import class_scores, pair_counts, panoptic_counts, panoptic_scores
 from muntin.networks.cube_fields import FIELDS, cube_losses
@@ -49,16 +49,16 @@ def test_losses_skip_unlabelled_pixels_and_help_rare_classes():
     logits, mask, weights = torch.randn(2, 3, 8, 8), torch.randint(2, (2, 8, 8)), torch.tensor([1.0, 4, 2])
     mask[0, :3] = 255
     plain, focal = (mask_losses(logits, mask, weights, exponent, True) for exponent in (0, 2))
-    assert plain["cross_entropy"] == pytest.approx(functional.cross_entropy(logits, mask, weights, ignore_index=255))
+    assert torch.allclose(plain["cross_entropy"], functional.cross_entropy(logits, mask, weights, ignore_index=255))
     assert focal["cross_entropy"] < plain["cross_entropy"]
     shares, labels = logits.softmax(1).movedim(1, -1)[mask != 255], functional.one_hot(mask[mask != 255], 3)
     dice = 2 * (shares * labels).sum(0) / (shares.sum(0) + labels.sum(0) + 1)
-    assert plain["dice"] == pytest.approx(1 - dice[:2].mean(), abs=1e-6)
+    assert plain["dice"].item() == pytest.approx(1 - dice[:2].mean().item(), abs=1e-6)
     assert penalties([torch.tensor([[-2.0, 1]]), torch.tensor([[3.0]])], 0.5, 2) == {"l1": 3, "l2": 28}
 
 
 def test_the_fields_with_the_least_loss_give_back_the_cubes_and_their_sightings():
-    house = random_arrangement(rng := np.random.default_rng(3))
+    house = random_house(rng := np.random.default_rng(3))
     render = render_house(house, random_camera(rng, house, 96), 96, rng)
     objects, sightings = torch.tensor(render.cubes)[None].long(), torch.tensor(render.sightings).float()
     fields = torch.zeros(1, len(FIELDS), 96, 96, requires_grad=True)
@@ -88,11 +88,8 @@ def test_weights_carry_over_by_class_name(architecture):
     old, new = network(architecture, "abc", stride=32, cubes=True), network(architecture, "xCa", stride=32)
     new.take_weights(old.eval(), "old")
     pictures = torch.rand(2, 3, 64, 64)
-    reference = network(architecture, "abc", stride=32, cubes=True)
-    new.eval()
-    reference.take_weights(new, "new")
     with torch.no_grad():
-        first, second = new.logits(pictures), reference.eval().logits(pictures)
+        first, second = new.eval().logits(pictures), old.logits(pictures)
     assert first.shape == (2, 3, 64, 64) and torch.allclose(first[:, 1:], second[:, [2, 0]], atol=1e-4)
     assert not torch.allclose(first[:, 0], second[:, 1], atol=1e-4)
 

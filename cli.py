@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import logging
+import re
 import sys
 import types
 from collections.abc import Sequence
@@ -70,6 +71,9 @@ def _call(name: str, args: list[str]) -> None:
         if name == "sweep" and "--" in args:
             at = args.index("--")
             args = [*args[:at], "--options", json.dumps(args[at + 1 :])]
+        for at in range(len(args) - 1, 0, -1):  # The parser would take -0.3,0,0 for an option.
+            if re.match(r"-\.?\d.*,", args[at]) and args[at - 1].startswith("--"):
+                args[at - 1 : at + 1] = ["=".join(args[at - 1 : at + 1])]
         auto_cli(
             function, args, as_positional=name in ("sweep", "label", "plan"), prog=f"muntin {name}", exit_on_error=False
         )

@@ -3,10 +3,10 @@
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from muntin.files.atomic import write_text
 from muntin.files.documents import read_json
@@ -17,7 +17,15 @@ FORMAT = 1
 MAX_CUBES = 5000
 
 Point = tuple[float, float, float]
-Length = Annotated[float, Field(gt=0, lt=10)]
+
+
+def _in_metres(length: float) -> float:
+    if not 0 < length < 1:
+        raise ValueError(f"{length:g} is not between 0 and 1; lengths are in metres")
+    return length
+
+
+Length = Annotated[float, AfterValidator(_in_metres)]
 _Index = Annotated[int, Field(ge=-1000, le=1000)]
 
 
@@ -129,6 +137,10 @@ class Plan(_Record):
         """Those that stand already, and those of the steps."""
         return [*(self.progress.standing if self.progress else []), *self.steps]
 
+    @classmethod
+    def read(cls, path: Path | str) -> "Plan":
+        return read_json(Path(path), cls)
+
     def write(self, path: Path) -> None:
         """Save atomically, with a line for each step."""
         lines = []
@@ -152,14 +164,11 @@ class Design(_Record):
     robot_frame: RobotFrame | None = None
     gripper: Gripper | None = None
     cameras: Literal["calibrated", "estimated"] = "estimated"
+    trained_on: str = ""
+    photos: list[PhotoRecord] = []
     progress: _Standing | None = None
     steps: list[Cube] = Field(max_length=MAX_CUBES)
     hidden_cells: list[Cell] = Field([], max_length=MAX_CUBES)
-
-    @model_validator(mode="after")
-    def _join(self) -> Self:
-        self.steps, self.progress = [*(self.progress.standing if self.progress else []), *self.steps], None
-        return self
 
     @property
     def house(self) -> House:
@@ -167,11 +176,12 @@ class Design(_Record):
 
 
 def read_design(path: Path) -> Design:
-    """The house of a `plan.json`."""
+    """The house of a `plan.json`, with the cubes that stand already among its steps."""
     design = read_json(path, Design)
     require(
         design.format == FORMAT, f"{path}: plan format {design.format} needs a newer Muntin; this one reads {FORMAT}"
     )
+    design.steps = [*(design.progress.standing if design.progress else []), *design.steps]
     require(design.steps, f"{path}: the plan has no cubes")
     try:
         house = design.house

@@ -49,7 +49,7 @@ def write_instructions(path: Path, name: str, plan: Plan, seen: House, compariso
         steps=[(step, _advice(step, plan)) for step in plan.steps],
         photos=[
             (record, one.view.photo.picture, _compared(one, seen))
-            for record, one in zip(plan.photos, comparisons, strict=True)
+            for record, one in zip(plan.photos, comparisons, strict=False)
         ],
     )
     write_text(path, page)

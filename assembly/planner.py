@@ -8,7 +8,7 @@ import numpy as np
 from muntin.assembly.check import check
 from muntin.assembly.document import Cube, Design, NextView, PhotoRecord, Plan, Progress
 from muntin.assembly.recover import Recovered, settling_views
-from muntin.assembly.steps import as_step, order
+from muntin.assembly.steps import as_step, check_gripper, order
 from muntin.grammar.house import Cell, House
 
 
@@ -21,6 +21,7 @@ def make_plan(found: Recovered, blank: Plan, target: Design | None = None) -> Pl
         hidden = [cell for cell in hidden if cell in house.cubes]
         built = {*found.house.cubes, *hidden} & set(house.cubes)
         doubts += [f"the target is doubtful ({doubt})" for doubt in target.doubts]
+    check_gripper(blank.gripper, blank.cube_size)
     moves = order(house, built, blank.gripper, blank.cube_size)
     sizes = (blank.gripper, blank.cube_size, blank.robot_frame)
     plan = blank.model_copy()

@@ -43,7 +43,7 @@ def locate(camera: Camera, sightings: np.ndarray) -> np.ndarray:
 
 
 def lone_cameras(views: list[View]) -> list[list[tuple[float, Camera]]]:
-    """For each view, the cameras that put its cubes most nearly on a lattice, each with how much worse it is than the best.
+    """For each view, the cameras that put its cubes most nearly on a lattice, each with its extra cost.
 
     The photos probably share one lens, so each leans to the focal length that suits them all.
     """

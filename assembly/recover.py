@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from muntin.assembly.fit import Fit, fit_heights
 from muntin.assembly.rays import ALIKE, Block
@@ -20,6 +21,9 @@ ODD_PATCH = 0.3
 """A photo disagrees if one solid patch of this many faces differs from the guess."""
 
 LEAST_AGREEMENT = 0.8
+
+LEAST_SHARED = 0.35
+"""Two photos are tied if over this share of the cubes in one are in the other too."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,20 @@ def recover(views: list[View], angles: list[float] | None = None) -> Recovered:
     comparisons = [_compare(view, camera, cells) for view, camera in zip(views, fit.cameras, strict=True)]
     if odd := [one.view.photo.name for one in comparisons if one.disagrees]:
         doubts.append(f"the photos disagree: no one house explains all that is seen in {', '.join(odd)}{advice}")
+    elif not calibrated and (apart := _unlinked(comparisons, len(cells))):
+        doubts.append(f"the photos may disagree: too few cubes tie {', '.join(apart)} to the others")
     return _described(fit, cells, possible, comparisons, doubts)
+
+
+def _unlinked(comparisons: list[Comparison], count: int) -> list[str]:
+    """The photos that no chain of shared cubes ties to the first. Two houses side by side would explain them too."""
+    areas = np.array(
+        [np.bincount(one.cubes[~one.differs], minlength=count + 1)[1:] / one.view.cube_pixels**2 for one in comparisons]
+    )
+    shown = (areas > 3 * GLIMPSE).astype(int)
+    shared = shown @ shown.T
+    groups = connected_components(shared > LEAST_SHARED * np.minimum.outer(shared.diagonal(), shared.diagonal()))[1]
+    return [one.view.photo.name for one, group in zip(comparisons, groups, strict=True) if group != groups[0]]
 
 
 def _described(

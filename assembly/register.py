@@ -1,4 +1,4 @@
-"""Bringing photos with estimated cameras onto one lattice."""
+"""Bringing photos with estimated cameras onto one lattice. Angles are in radians."""
 
 import math
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class Evidence:
 
 
 def estimate_cameras(views: list[View], angles: list[float] | None) -> list[tuple[list[Camera], float]]:
-    """The likeliest ways for these views to show one house: a camera for each, and their `_strain`. Angles in radians."""
+    """The likeliest ways for these views to show one house: a camera for each, and their `_strain`."""
     layers = int(max(clear_cubes(view)[0][:, 3].max() for view in views)) + 3
     singles = [
         [_evidence(place, views[place], camera, layers, -worse / 2) for worse, camera in cameras]
@@ -137,7 +137,7 @@ def _offsets(azimuths: np.ndarray, angles: np.ndarray) -> tuple[float, float]:
 
 
 def _strain(cameras: dict[int, Camera], angles: list[float] | None) -> float:
-    """How unlikely these directions are. With no angles, people take photos in order, in small steps, and none twice."""
+    """How unlikely these directions are. With no angles, people take photos in order, close together, none twice."""
     places = sorted(cameras)
     azimuths = np.array([cameras[place].azimuth for place in places])
     if angles:

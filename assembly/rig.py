@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat, PositiveInt, model_validator
 
+from muntin.assembly.document import Length
 from muntin.files.documents import read_json
 from muntin.files.errors import require
 from muntin.files.picture_labels import Finder
@@ -74,7 +75,7 @@ class RigCamera(_Lens):
 class Rig(_Lens):
     """A size or a distortion at this level holds for every view that has none of its own."""
 
-    cube_size: Annotated[float, Field(gt=0, lt=10)] | None = None
+    cube_size: Length | None = None
     views: dict[str, RigCamera]
 
 

@@ -22,6 +22,7 @@ from muntin.files.errors import InputError, require
 from muntin.files.masks import IGNORE, to_square
 from muntin.files.parallel import map_ahead
 from muntin.files.pictures import read_picture
+from muntin.files.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -81,14 +82,16 @@ class CVATDataModule(CubeDataModule):
         sides = self._sides(stage)
         for subset in subsets:
             self.rows[subset] = rows = np.flatnonzero(sides == SUBSETS.index(subset))
-            few = f"its {len(set(self.groups))} arrangements leave none for {subset}; see --data.arrangement"
+            few = f"{counted(len(set(self.groups)), 'arrangement')} cannot fill {subset} too; label more"
             seen = "the checkpoint was trained or chosen on all of its photos"
             require(len(rows), f"{self.root}: {seen if self.left_out else few}")
-            counts = f"{len(rows):,} pictures of {len(set(self.groups[rows])):,} arrangements"
+            counts = f"{counted(len(rows), 'picture')} of {counted(len(set(self.groups[rows])), 'arrangement')}"
             self.described[subset] = f"{counts} from the CVAT export {self.root.name}"
             if stage == "fit":
                 self.stores[subset] = self._store(subset)
         if stage == "fit":
+            if TEST not in sides:
+                log.info("No photo is held out for a test, so `test` will need another export")
             if overlapping := sum(store.columns["overlaps"].sum() for store in self.stores.values()):
                 log.info("In %d photos, shapes of two classes overlap at one z-order; the later one wins", overlapping)
             rendered = min(round(self.settings.rendered_share * self.settings.batch_size), self.settings.batch_size - 1)
@@ -114,9 +117,9 @@ class CVATDataModule(CubeDataModule):
             "the export has none; name their folder with --data.photos" if len(lost) == len(kept) else "it is labelled"
         )
         require(not lost, f"{self.root}: cannot find the photo {lost[:1] and lost[0]} ({len(lost)} in all): {where}")
-        export.notes["photos have no shapes, and are left out as not yet labelled"] = len(export.frames) - len(kept)
+        export.notes["photos with no shapes are left out, as not yet labelled"] = len(export.frames) - len(kept)
         for note, count in (+export.notes).items():
-            log.info("%s: %d %s", self.root.name, count, note)
+            log.info("%s: %s (%d)", self.root.name, note, count)
         self.frames, self.paths = [frame for frame, _ in kept], [path for _, path in kept if path]
         self.digests = np.fromiter(map_ahead(lambda path: short_hash(path.read_bytes()), self.paths, None), np.int64)
         stems = (

@@ -17,6 +17,7 @@ from muntin.datamodules.splits import TEST, TRAIN, VAL, apart_from, split
 from muntin.datamodules.store import LABELS, Cuts, Store, Subset
 from muntin.files.cache import digest, files_state
 from muntin.files.errors import InputError, require
+from muntin.files.words import counted
 
 SOURCES = {"cmp": "CMPDataModule", "lsaa": "LSAADataModule", "labelimg": "LabelImgDataModule"}
 RENDERED = "rendered windows"
@@ -238,7 +239,7 @@ def _describe(part: Part, kind: str = "labelled") -> str:
     if part.source == RENDERED:
         return f"{len(part):,} {RENDERED}"
     pictures = len(np.unique(part.store.table["picture"][part.indices]))
-    return f"{len(part):,} {kind} windows from {pictures:,} {part.source} photograph{'s' * (pictures != 1)}"
+    return f"{len(part):,} {kind} windows from {counted(pictures, f'{part.source} photograph')}"
 
 
 def _parse_source(entry: str) -> tuple[type[WindowDataModule], Path | None]:

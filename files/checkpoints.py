@@ -59,6 +59,10 @@ def write_weights(checkpoint: Checkpoint, path: Path) -> None:
     for name, value in checkpoint["state_dict"].items():
         fits = value.is_floating_point() and value.half().isfinite().all()
         tensors[name] = (value.half() if fits else value).contiguous()
+    for section in ("model", "data"):  # The file is for other machines.
+        settings = record[section]["init_args"].items()
+        kept = {name: value for name, value in settings if not Path(str(value)).is_absolute()}
+        record[section] = record[section] | {"init_args": kept}
     tensors["muntin.seen"] = record.pop("seen")
     with replacing(path) as scratch:
         scratch.write_bytes(save(tensors, {"muntin": json.dumps(record)}))

@@ -12,6 +12,8 @@ from muntin.files.atomic import replacing, write_text
 IGNORE = 255
 """The class of a pixel with no label."""
 
+PREDICTED = "# Model-labelled, by muntin predict."
+
 PALETTE = np.array(
     [(0, 0, 0)]
     + [np.multiply(colorsys.hsv_to_rgb(n * 0.382, 0.85 - n % 3 * 0.2, 1 - n % 5 * 0.1), 255) for n in range(254)]
@@ -43,7 +45,12 @@ def write_mask(path: Path, mask: np.ndarray, colours: np.ndarray) -> None:
 def write_labelmap(path: Path, classes: Sequence[str]) -> None:
     """CVAT's `labelmap.txt`: a line for each class, with its colour."""
     lines = (f"{name}:{r},{g},{b}::\n" for name, (r, g, b) in zip(classes, palette(classes), strict=False))
-    write_text(path, "# label:color_rgb:parts:actions\n" + "".join(lines))
+    write_text(path, f"# label:color_rgb:parts:actions\n{PREDICTED}\n" + "".join(lines))
+
+
+def holds_predictions(folder: Path) -> bool:
+    """Whether a folder's masks are a model's, and not a person's labels."""
+    return (path := folder / "labelmap.txt").is_file() and PREDICTED.encode() in path.read_bytes()
 
 
 def overlay(pixels: np.ndarray, mask: np.ndarray, colours: np.ndarray, objects: np.ndarray | None = None) -> np.ndarray:

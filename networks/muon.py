@@ -36,11 +36,21 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonal(matrices: Tensor) -> Tensor:
-    """Each of a stack, with its singular values moved near 1 by five Newton-Schulz steps."""
+    """Each of a stack, with its singular values moved near 1 by five Newton-Schulz steps.
+
+    The steps run on the small Gram matrix, which halves their cost and needs float32.
+    """
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
-    x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(torch.bfloat16 if x.is_cuda else x.dtype)
-    for _ in range(5):
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    with torch.autocast(x.device.type, enabled=False):
         gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return (x.mT if tall else x).to(matrices.dtype)
+        gram.diagonal(0, 1, 2).add_(1e-6)  # Rounding could leave an eigenvalue below 0, which would grow.
+        whole = None
+        for left in range(4, -1, -1):
+            factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+            factor.diagonal(0, 1, 2).add_(3.4445)
+            whole = factor if whole is None else factor @ whole
+            gram = factor @ gram @ factor if left else gram
+        x = whole @ x
+    return x.mT if tall else x

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+from muntin.assembly.rig import Rig
 from muntin.grammar.structure import Structure
 from muntin.grammar.window import Window
 
@@ -25,3 +26,9 @@ def test_the_example_source_trains(checkout, samples, muntin, tiny, monkeypatch,
         samples.picture(i).save(f"cut/2x3/{i}.png")
     muntin("fit", "-c", "sgan.yaml", "-c", "my_source.yaml", "--data.root=cut", *tiny)
     assert "1 labelled windows from 1 Folders photograph" in capsys.readouterr().out
+
+
+def test_the_cube_examples(checkout):
+    exec(block(checkout / "docs" / "segmentation.md", "python"), {})
+    assert Path("house.png").is_file() and "f " in Path("house.obj").read_text()
+    assert Rig.model_validate_json(block(checkout / "docs" / "plans.md", "json")).views["000.jpg"].size == (256, 256)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import yaml
 from lightning import Trainer
 from lightning.pytorch.loggers import WandbLogger
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from muntin.files.atomic import write_text
 from muntin.files.cache import cache_root
@@ -105,6 +106,8 @@ def _score(command: str, subset: str, args: tuple[str, ...]) -> dict[str, Any]:
     data.load(command)
     try:
         getattr(trainer, command)(task, datamodule=data, verbose=False)
+    except SIGTERMException:  # Lightning would exit with 0.
+        raise SystemExit(128 + signal.SIGTERM) from None
     finally:
         _finish_wandb(trainer)
     require(task.evaluation, "nothing was scored; check the --trainer.limit options")

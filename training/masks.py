@@ -12,9 +12,10 @@ from PIL import Image
 
 from muntin.files.atomic import replacing
 from muntin.files.checkpoints import Checkpoint
-from muntin.files.errors import require
-from muntin.files.masks import PALETTE, overlay, palette, to_square, write_labelmap, write_mask
+from muntin.files.errors import InputError, require
+from muntin.files.masks import PALETTE, holds_predictions, overlay, palette, to_square, write_labelmap, write_mask
 from muntin.files.pictures import read_picture
+from muntin.files.words import counted
 from muntin.networks.inference import as_pictures, run_batches
 from muntin.networks.segmenter import Segmenter
 from muntin.training.kinds import Job
@@ -44,10 +45,24 @@ def predict(readers: Sequence[Segmenter], job: Job) -> list[Path]:
     first, colours = readers[0], palette(readers[0].classes)
     stems = Counter(str(PurePosixPath(name).with_suffix("")).lower() for name in job.names)
 
+    taken = [name for name in ("labelmap.txt", "masks", "objects", "overlays") if (job.folder / name).exists()]
+    ours = not taken or holds_predictions(job.folder)
+    require(ours, f"{job.folder}: holds {' and '.join(taken)} that predict did not write; choose another --out")
+    write_labelmap(job.folder / "labelmap.txt", first.classes)
+    unreadable: list[InputError] = []
+
     def load(names: Sequence[str]) -> list[Photo]:
-        return [(name, read_picture(job.base / name, max(PREVIEW, 2 * first.side))) for name in names]
+        photos = []
+        for name in names:
+            try:
+                photos.append((name, read_picture(job.base / name, max(PREVIEW, 2 * first.side))))
+            except InputError as error:
+                unreadable.append(error)
+        return photos
 
     def look(reader: Segmenter, photos: list[Photo]) -> list[tuple[Photo, torch.Tensor]]:
+        if not photos:
+            return []
         squares = np.stack([to_square(picture, reader.side, reader.stretch) for _, picture in photos])
         return list(zip(photos, reader.logits(as_pictures(squares, reader)).cpu(), strict=True))
 
@@ -64,7 +79,10 @@ def predict(readers: Sequence[Segmenter], job: Job) -> list[Path]:
 
     for _ in run_batches(readers, job.names, load, look, "Segmenting", (2, 16), write):
         pass
-    write_labelmap(job.folder / "labelmap.txt", first.classes)
+    if unreadable:
+        raise InputError(
+            f"{unreadable[0]}; no mask was written for {len(unreadable)} of {counted(len(job.names), 'picture')}"
+        )
     return [job.folder / name for name in ("masks", *["objects"] * first.cubes, "overlays", "labelmap.txt")]
 
 

@@ -9,7 +9,9 @@ import torch
 from muntin.files.checkpoints import read_checkpoint
 from muntin.files.errors import require
 from muntin.files.folders import out_folder
+from muntin.files.masks import holds_predictions
 from muntin.files.picture_labels import picture_names
+from muntin.files.words import counted
 from muntin.networks.hardware import find_devices, keep_freed_memory
 from muntin.training.kinds import Job, kind_of
 
@@ -44,11 +46,7 @@ def predict(
     """
     source, folder = Path(input).expanduser(), out_folder(out, "predict")
     require(source.exists(), f"{source}: no such file or folder")
-    base, names = (
-        (source, picture_names(source, *(folder / name for name in PICTURES)))
-        if source.is_dir()
-        else (source.parent, [source.name])
-    )
+    base, names = (source, _photos(source, folder)) if source.is_dir() else (source.parent, [source.name])
     job, devices = Job(base, names, folder, maps, buildings, exact), find_devices(device)
     checkpoint = read_checkpoint(ckpt_path)
     kind, trained_on = kind_of(checkpoint), checkpoint["muntin"]["trained_on"]
@@ -59,5 +57,11 @@ def predict(
     keep_freed_memory()
     readers = [(copy.deepcopy(reader) if len(devices) > 1 else reader).to(place) for place in devices]
     written: list[Path] = kind.predict(readers, job)
-    log.info("Trained on %s\nWrote %s (%d pictures)", trained_on, ", ".join(map(str, written)), len(names))
+    log.info("Trained on %s\nWrote %s (%s)", trained_on, ", ".join(map(str, written)), counted(len(names), "picture"))
     return written[0]
+
+
+def _photos(source: Path, out: Path) -> list[str]:
+    """The pictures below `source`, without those that this or an earlier `predict` writes."""
+    earlier = (path.parent for path in source.glob("**/labelmap.txt") if holds_predictions(path.parent))
+    return picture_names(source, *(folder / name for folder in (out, *earlier) for name in PICTURES))

@@ -19,7 +19,7 @@ ROWS = ("343", "302", "111")
 
 
 def read(name, out="out"):
-    plan = Plan.model_validate_json(Path(out, name, "plan.json").read_text())
+    plan = Plan.read(Path(out, name, "plan.json"))
     assert check(plan) == []
     return plan
 
@@ -44,10 +44,12 @@ def edit_rig(folder, edit):
     (folder / "cameras.json").write_text(json.dumps(rig))
 
 
-def test_a_plan_with_its_page_and_model_then_another_gripper_then_work_so_far(muntin, photos, house, samples, tmp_path):
-    muntin("plan", photos, "--out", "out", "--origin", "0.4,0,0.1", "--yaw", 90)
+def test_a_plan_with_its_page_and_model_then_another_gripper_then_work_so_far(
+    muntin, refused, photos, house, samples, tmp_path
+):
+    muntin("plan", photos, "--out", "out", "--origin", "-0.4,0,0.1", "--yaw", 90)
     plan, folder = read(photos.name), Path("out", photos.name)
-    assert cells(plan) == set(house.cubes) and plan.confident and plan.steps[0].position == (0.275, 0.025, 0.125)
+    assert cells(plan) == set(house.cubes) and plan.confident and plan.steps[0].position == (-0.525, 0.025, 0.125)
     page = (folder / "instructions.html").read_text()
     assert page.count('aria-label="Step') == len(house.cubes) and "a&lt;b&gt;" in page and "a<b>" not in page
     model = trimesh.load(folder / "house.glb")
@@ -64,6 +66,8 @@ def test_a_plan_with_its_page_and_model_then_another_gripper_then_work_so_far(mu
     rest = read("work")
     assert cells(rest) == set(rest.progress.missing) == {(1, 2, 3), (2, 2, 2), (0, 1, 2)}
     assert rest.progress.wrong == [(2, 0, 1)] and rest.robot_frame.yaw == 90
+    assert "would overwrite" in refused("plan", photos, "--target", folder / "plan.json", "--out", "out")
+    assert "rest of a house" in refused("plan", "out/work/plan.json")
 
 
 def test_a_phones_large_sideways_photos_of_a_small_house(muntin, samples, house, tmp_path):
@@ -109,7 +113,7 @@ def test_a_batch_flags_doubtful_houses_and_goes_on(refused, photos, samples, hou
     (houses / "broken/a.jpg").touch()
     for seed in range(2):
         samples.picture(seed).save(houses / f"windows/{seed}.png")
-    assert "1 of 4 houses have no plan" in refused("plan", houses, "--out", "out")
+    assert "no plan for 1 of 4 houses" in refused("plan", houses, "--out", "out")
     assert [read(name).confident for name in (photos.name, "mixed", "windows")] == [True, False, False]
     assert (
         "disagree" in refused("plan", mixed, "--out", "out")

@@ -95,3 +95,10 @@ def test_rays_cross_the_cells_that_the_renderer_shows(samples):
     picture = np.zeros(64 * 64, int)
     picture[meets] = numbers[cells][np.arange(len(cells)), (numbers[cells] > 0).argmax(1)]
     assert (picture != look(house.cells, camera, (64, 64))[0].ravel()).sum() <= 1 and picture.any()
+
+
+def test_two_houses_are_never_joined_into_a_confident_one(views, samples):
+    house = samples.house("343", "202", "111")
+    assert recover(views(house, False)[:2] + views(samples.house("210", "100", "110"), False)[2:]).doubts
+    found = recover(views(house, False), [0, 120, 240, 300])
+    assert found.doubts or len(found.house.cubes) == len(house.cubes)

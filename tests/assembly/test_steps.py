@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from muntin.assembly.check import check
 from muntin.assembly.document import Design, Gripper, Plan, RobotFrame
 from muntin.assembly.planner import make_plan
-from muntin.assembly.progress import aligned
+from muntin.assembly.progress import on_one_lattice
 from muntin.assembly.recover import Recovered
 from muntin.grammar.house import House
 from muntin.grammar.random_house import random_arrangement
@@ -102,4 +102,13 @@ def test_building_on_a_cell_that_no_photo_shows_is_doubtful(samples):
 @pytest.mark.parametrize("quarters", range(4))
 def test_work_is_turned_and_shifted_onto_its_target(samples, quarters):
     target, work = samples.house("343", "202", "110"), samples.house("232", "101", "110")
-    assert aligned(Recovered(work.turned(quarters).shifted(5, -2)), target).house == work
+    found = Recovered(work.turned(quarters).shifted(5, -2))
+    assert on_one_lattice(found, design(target), calibrated=False)[0] == Recovered(work)
+    stays, moved = on_one_lattice(found, design(target), calibrated=True)
+    assert stays == found and moved.house == target.turned(quarters).shifted(5, -2)
+
+
+def test_early_work_that_fits_in_several_places_is_doubtful(samples):
+    target = design(samples.house("222", "222"))
+    first, other = (on_one_lattice(Recovered(samples.house(*rows)), target, False)[0] for rows in (["2"], ["1", "2"]))
+    assert not first.doubts and "several places" in other.doubts[0]

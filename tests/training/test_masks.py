@@ -19,14 +19,22 @@ def test_the_shipped_weights_score_and_predict_by_name(muntin, samples, tmp_path
 
     photos = root / "JPEGImages"
     Image.open(photos / "test0_030.png").resize((2000, 1800)).save(photos / "test0_030.jpg")
-    for _ in range(2):  # The second run must not read the first one's pictures.
-        muntin("predict", "--ckpt_path", "cubes", "--input", photos, "--out", photos / "out")
+    for out in ("first", "out"):  # The second run must not read the first one's pictures.
+        muntin("predict", "--ckpt_path", "cubes", "--input", photos, "--out", photos / out)
     assert len(list(photos.glob("out/masks/**/*.png"))) == 5
     mask, objects = (np.asarray(Image.open(photos / f"out/{name}/test0_030.jpg.png")) for name in ("masks", "objects"))
     assert mask.shape == (1800, 2000) and ((mask > 0) == (objects > 0)).mean() > 0.995 and objects.max() > 8
     # What it wrote is an export again.
     export, _ = read_export(photos / "out")
     assert np.array_equal(export.frames[1].paint((2000, 1800)).classes, mask)
+
+
+def test_predict_spares_peoples_masks_and_goes_past_a_bad_photo(refused, samples, tmp_path):
+    root = samples.cvat(tmp_path / "export", {"test": 1})
+    predict = ["predict", "--ckpt_path", "cubes", "--input", root / "JPEGImages", "--out"]
+    assert "did not write" in refused(*predict, root)
+    (root / "JPEGImages/empty.jpg").touch()
+    assert "empty.jpg" in refused(*predict, "out") and len(list(Path("out/masks").iterdir())) == 2
 
 
 def test_penalties_shrink_the_weights(muntin, tiny_segmenter):

@@ -15,7 +15,12 @@ import time
 from pathlib import Path
 
 CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
-RUNS = [*(f"{name}{twin}" for name in ("unet", "linknet", "pspnet") for twin in ("", "_paper")), "each_cube"]
+NETWORKS = [f"{name}{twin}" for name in ("unet", "linknet", "pspnet") for twin in ("", "_paper")]
+RUNS = {name: [name, "parts"] for name in NETWORKS} | {
+    "each_cube": ["unet", "each_cube.xml"],
+    "unet_from_scratch": ["unet", "parts", "--model.init_from=null", "--model.lr=0.003", "--data.epoch_steps=190"],
+}
+"""Each run's recipe, export and further options."""
 
 
 def main() -> None:
@@ -29,14 +34,14 @@ def main() -> None:
         folder = options.out / name
         result = folder / "result.json"
         if not result.exists():
-            recipe, root = ("unet", "each_cube.xml") if name == "each_cube" else (name, "parts")
+            recipe, root, *more = RUNS[name]
             fit = ["fit", "-c", f"{recipe}.yaml", "-c", "cvat.yaml", f"--data.root={cubes / root}", f"--out={folder}"]
             if name.endswith("_paper"):
                 twin = options.out / name.removesuffix("_paper") / "result.json"
                 minutes = options.minutes or json.loads(twin.read_text())["minutes"]
                 fit.append(f"--trainer.max_time=00:00:00:{round(60 * minutes)}")
             resumed, start = folder.exists(), time.perf_counter()
-            subprocess.run([*CLI, *fit], env=os.environ | {"MUNTIN_CACHE": str(folder / "cache")}, check=True)
+            subprocess.run([*CLI, *fit, *more], env=os.environ | {"MUNTIN_CACHE": str(folder / "cache")}, check=True)
             minutes = None if resumed else round((time.perf_counter() - start) / 60, 1)
             subprocess.run([*CLI, "test", f"--ckpt_path={folder / 'best.ckpt'}", f"--out={folder}"], check=True)
             result.write_text(json.dumps(json.loads((folder / "metrics.json").read_text()) | {"minutes": minutes}))

@@ -35,7 +35,7 @@ class Photos(Dataset[tuple[Tensor, Tensor]]):
         if not paper:
             import albumentations as a
 
-            self.transform = a.Compose([a.Affine((0.85, 1.15), (-0.1, 0.1), rotate=(-3, 3), p=1), a.ColorJitter()])
+            self.transform = a.Compose([a.Affine((0.9, 1.1), (-0.08, 0.08), rotate=(-3, 3), p=1), a.ColorJitter()])
 
     def __len__(self) -> int:
         return len(self.names)

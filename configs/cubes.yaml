@@ -1,9 +1,7 @@
-# The recipe of the shipped weights `cubes`, which `plan` uses. It learns from rendered pictures, and needs a GPU.
+# Finds each cube as an object. It is the first stage of the shipped weights, whose model card has the other two.
 seed_everything: 0
 trainer:
   max_epochs: 8
-  log_every_n_steps: 200
-  benchmark: true
 model:
   class_path: muntin.lightning_modules.segmentation.SegmentationTask
   init_args:
@@ -15,11 +13,13 @@ model:
 data:
   class_path: muntin.datamodules.cubes.CubeDataModule
   init_args:
-    side: 256
-    batch_size: 32
-    epoch_steps: 4000
-    rendered_count: 50000
-    rendered_share: 0.94
-    zoom: 0 # Resampled labels would blur the joints; the renderer varies size and roll.
-    turn: 0
+    side: 128
+    batch_size: 12
+    epoch_steps: 400
+    rendered_count: 8000
+    rendered_share: 0.92
+    shift: 0.1
+    zoom: 0.12
+    turn: 0 # The renderer rolls its camera.
     mirror: true
+    colour: 0.35

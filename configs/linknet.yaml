@@ -13,4 +13,4 @@ data:
   init_args:
     side: 128
     batch_size: 8
-    epoch_steps: 160
+    epoch_steps: 85

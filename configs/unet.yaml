@@ -6,12 +6,13 @@ model:
   class_path: muntin.lightning_modules.segmentation.SegmentationTask
   init_args:
     architecture: res_unet
+    init_from: cubes # The shipped weights. With null, it starts from random ones.
     optimizer: muon
-    lr: 0.002
+    lr: 0.0015
     patience: 6
 data:
   class_path: muntin.datamodules.cubes.CubeDataModule
   init_args:
     side: 128
     batch_size: 8
-    epoch_steps: 160
+    epoch_steps: 120

@@ -49,11 +49,11 @@ class CubeDataModule(BaseDataModule):
         rendered_count: int = 2000,
         rendered_share: float = 0.0,
         augment: Literal["views", "paper"] = "views",
-        shift: float = 0.1,
-        zoom: float = 0.15,
+        shift: float = 0.08,
+        zoom: float = 0.1,
         turn: float = 3.0,
         mirror: bool = False,
-        colour: float = 0.5,
+        colour: float = 0.3,
     ) -> None:
         super().__init__()
         require(32 <= side <= 2048 and side % 32 == 0, "--data.side must be a multiple of 32, up to 2048")

@@ -8,13 +8,14 @@ from scipy.sparse.csgraph import connected_components
 
 from muntin.networks.cube_fields import as_sightings, votes
 
-SURE = 2.0
+SURE = 3.3
 """The logit from which two neighbouring pixels are taken to show one cube."""
 
 SAME_CUBE = 0.35
 """Pieces whose votes lie this close, in cubes, are one cube."""
 
-LEAST_PIXELS = 12
+LEAST_PIXELS = 20
+"""A smaller piece starts no cube of its own. Most are seams between two others."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from muntin.files.atomic import write_text
 from muntin.files.documents import read_json
@@ -78,7 +78,7 @@ class Placing(_Record):
 
 class Cube(_Record):
     cell: tuple[_Index, _Index, Annotated[int, Field(ge=0, le=1000)]]
-    part: Part
+    part: Annotated[Part, BeforeValidator(lambda name: str(name).strip().lower())]
     inferred: bool = False
 
 

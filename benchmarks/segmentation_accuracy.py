@@ -18,7 +18,7 @@ CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 NETWORKS = [f"{name}{twin}" for name in ("unet", "linknet", "pspnet") for twin in ("", "_paper")]
 RUNS = {name: [name, "parts"] for name in NETWORKS} | {
     "each_cube": ["unet", "each_cube.xml"],
-    "unet_from_scratch": ["unet", "parts", "--model.init_from=null", "--model.lr=0.003", "--data.epoch_steps=190"],
+    "unet_from_scratch": ["unet", "parts", "--model.pretrained=false", "--model.lr=0.003", "--data.epoch_steps=190"],
 }
 """Each run's recipe, export and further options."""
 
@@ -39,7 +39,7 @@ def main() -> None:
             if name.endswith("_paper"):
                 twin = options.out / name.removesuffix("_paper") / "result.json"
                 minutes = options.minutes or json.loads(twin.read_text())["minutes"]
-                fit.append(f"--trainer.max_time=00:00:00:{round(60 * minutes)}")
+                fit.append(time.strftime("--trainer.max_time=00:%H:%M:%S", time.gmtime(60 * minutes)))
             resumed, start = folder.exists(), time.perf_counter()
             subprocess.run([*CLI, *fit, *more], env=os.environ | {"MUNTIN_CACHE": str(folder / "cache")}, check=True)
             minutes = None if resumed else round((time.perf_counter() - start) / 60, 1)

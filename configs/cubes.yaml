@@ -6,6 +6,7 @@ model:
   class_path: muntin.lightning_modules.segmentation.SegmentationTask
   init_args:
     architecture: res_unet
+    pretrained: false
     cubes: true
     optimizer: muon
     lr: 0.003

@@ -6,7 +6,7 @@ model:
   class_path: muntin.lightning_modules.segmentation.SegmentationTask
   init_args:
     architecture: res_unet
-    init_from: cubes # The shipped weights. With null, it starts from random ones.
+    pretrained: true # From the shipped weights.
     optimizer: muon
     lr: 0.0015
     patience: 6

@@ -19,10 +19,11 @@ from muntin.files.cvat import coco, for_images, frames, segmentation_mask
 from muntin.files.cvat.export import read_export
 from muntin.files.cvat.frames import Frame, Labels
 from muntin.files.errors import InputError, require
-from muntin.files.masks import IGNORE, to_square
+from muntin.files.masks import IGNORE, background_of, to_square
 from muntin.files.parallel import map_ahead
 from muntin.files.pictures import read_picture
 from muntin.files.words import counted
+from muntin.grammar.house import CLASSES
 
 log = logging.getLogger(__name__)
 
@@ -87,52 +88,50 @@ class CVATDataModule(CubeDataModule):
             require(len(rows), f"{self.root}: {seen if self.left_out else few}")
             counts = f"{counted(len(rows), 'picture')} of {counted(len(set(self.groups[rows])), 'arrangement')}"
             self.described[subset] = f"{counts} from the CVAT export {self.root.name}"
-            if stage == "fit":
-                self.stores[subset] = self._store(subset)
         if stage == "fit":
-            if TEST not in sides:
-                log.info("No photo is held out for a test, so `test` will need another export")
-            if overlapping := sum(store.columns["overlaps"].sum() for store in self.stores.values()):
-                log.info("In %d photos, shapes of two classes overlap at one z-order; the later one wins", overlapping)
-            rendered = min(round(self.settings.rendered_share * self.settings.batch_size), self.settings.batch_size - 1)
-            if rendered and self.rendered_classes() is not None:
-                self.described["train"] += f", and {self.add_renders(rendered)}"
+            self._prepare_training(sides)
+
+    def _prepare_training(self, sides: np.ndarray) -> None:
+        self.stores = {subset: self._store(subset) for subset in ("train", "val")}
+        rendered = min(round(self.settings.rendered_share * self.settings.batch_size), self.settings.batch_size - 1)
+        if rendered and self.rendered_classes() is not None:
+            self.described["train"] += f", and {self.add_renders(rendered)}"
+        elif rendered:
+            log.info("No rendered pictures are mixed in, since the classes are not %s", ", ".join(CLASSES))
+        if TEST not in sides:
+            log.info("No photo is held out for a test, so `test` will need another export")
+        if len(set(self.groups)) == len(self.groups):
+            log.info("The names show no two views of one arrangement. If there are some, set --data.arrangement")
+        if overlapping := sum(store.columns["overlaps"].sum() for store in self.stores.values()):
+            log.info("In %d photos, shapes of two classes overlap at one z-order; the later one wins", overlapping)
 
     def _read(self) -> None:
         export, found = read_export(self.root, self.settings.photos and Path(self.settings.photos))
-        self.classes = self.classes or export.classes
-        unknown = [name for name in export.classes if name not in self.classes]
-        require(not unknown, f"{self.root}: the checkpoint has no class {', '.join(unknown[:5])}")
-        self._places = np.full(IGNORE + 1, IGNORE, np.uint8)
-        self._places[: len(export.classes)] = [self.classes.index(name) for name in export.classes]
-        self._background = self._places[frames.background_of(export.classes)]
-        kept = [
-            (frame, path)
-            for frame, path in zip(export.frames, found, strict=True)
-            if frame.paint or self.settings.keep_empty
-        ]
+        self._use_classes(export.classes)
+        kept = [row for row, frame in enumerate(export.frames) if frame.paint or self.settings.keep_empty]
         require(kept and len(self.classes) > 1, f"{self.root}: no photo has a polygon, box, ellipse or mask")
-        lost = [frame.name for frame, path in kept if not path]
-        where = (
-            "the export has none; name their folder with --data.photos" if len(lost) == len(kept) else "it is labelled"
-        )
-        require(not lost, f"{self.root}: cannot find the photo {lost[:1] and lost[0]} ({len(lost)} in all): {where}")
+        if lost := [export.frames[row].name for row in kept if not found[row]]:
+            advice = "; name the photos' folder with --data.photos" * (len(lost) == len(kept))
+            raise InputError(f"{self.root}: cannot find {counted(len(lost), 'photo')}, such as {lost[0]}{advice}")
         export.notes["photos with no shapes are left out, as not yet labelled"] = len(export.frames) - len(kept)
         for note, count in (+export.notes).items():
             log.info("%s: %s (%d)", self.root.name, note, count)
-        self.frames, self.paths = [frame for frame, _ in kept], [path for _, path in kept if path]
+        self.frames, self.paths = [export.frames[row] for row in kept], [path for row in kept if (path := found[row])]
         self.digests = np.fromiter(map_ahead(lambda path: short_hash(path.read_bytes()), self.paths, None), np.int64)
-        stems = (
-            str(PurePosixPath(frame.name).with_name(path.stem))
-            for frame, path in zip(self.frames, self.paths, strict=True)
-        )
-        self.groups = linked(
-            np.array([self._arrangement(*pair) for pair in zip(stems, self.paths, strict=True)]), self.digests
-        )
+        self.groups = linked(np.array(list(map(self._arrangement, self.frames, self.paths))), self.digests)
 
-    def _arrangement(self, stem: str, path: Path) -> str:
-        found = self._pattern.search(stem)
-        return f"named {found[1]}" if found else f"alone {path}"
+    def _use_classes(self, names: list[str]) -> None:
+        """Number the export's classes as the checkpoint does, if there is one."""
+        self.classes = self.classes or names
+        unknown = [name for name in names if name not in self.classes]
+        require(not unknown, f"{self.root}: the checkpoint has no class {', '.join(unknown[:5])}")
+        self._places = np.full(IGNORE + 1, IGNORE, np.uint8)
+        self._places[: len(names)] = [self.classes.index(name) for name in names]
+        self._background = self._places[background_of(names)]
+
+    def _arrangement(self, frame: Frame, photo: Path) -> str:
+        found = self._pattern.search(str(PurePosixPath(frame.name).with_name(photo.stem)))
+        return f"named {found[1]}" if found else f"alone {photo}"
 
     def _sides(self, stage: str) -> np.ndarray:
         stated = np.array([SIDES.get(frame.subset.lower(), LEFT_OUT) for frame in self.frames])
@@ -148,7 +147,7 @@ class CVATDataModule(CubeDataModule):
 
     def _labelled(self, row: int) -> tuple[Image.Image, Labels]:
         """A photo, perhaps decoded smaller, and its labels at full size."""
-        frame: Frame = self.frames[row]
+        frame = self.frames[row]
         picture = read_picture(self.paths[row], 2 * self.stored)
         size = picture.info["size"]
         if not frame.paint:

@@ -24,4 +24,5 @@ def first_problem(error: "ValidationError") -> str:
     """One line for a failed schema check: where the most specific problem is, and what it is."""
     problem = max(error.errors(), key=lambda found: len(found["loc"]))
     place = ".".join(str(part) for part in problem["loc"])
-    return f"{place}: {problem['msg']}" if place else problem["msg"]
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message

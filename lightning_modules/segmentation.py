@@ -30,9 +30,9 @@ class SegmentationTask(ScheduledTask):
     Args:
         architecture: `res_unet`; the paper's `light_unet`, `linknet` or `pspnet`; or any of
             segmentation-models-pytorch, such as `smp.FPN` or `smp.DeepLabV3Plus`.
-        encoder: For `linknet` and `pspnet` a timm model, and for `smp.` one of its encoders, such as `tu-resnet18`.
-        pretrained: Start the encoder from ImageNet weights.
-        init_from: Start from this checkpoint's weights. `cubes` names the shipped `res_unet`. Classes may differ.
+        encoder: A timm model for `linknet`, `pspnet` and `smp.`, which also takes its own encoders' names.
+        pretrained: Start an encoder from ImageNet weights, and a `res_unet` in colour from the shipped ones.
+        init_from: Start from this checkpoint's weights instead. Its classes may differ.
         stride: For `pspnet`, the stride of the encoder's last map. At 8, the paper's, the encoder is dilated.
         dropout: For `light_unet` and `linknet`: in the encoder, the bottleneck and the decoder.
         grey: Turn pictures to grey, after augmentation.
@@ -92,7 +92,8 @@ class SegmentationTask(ScheduledTask):
         self._class_weights: Tensor | None = None
 
     def start(self, data: Any) -> None:
-        path = self.settings.init_from
+        shipped = self.settings.pretrained and self.settings.architecture == "res_unet" and not self.settings.grey
+        path = self.settings.init_from or ("cubes" if shipped else None)
         self._build(data.classes, data.settings.side, data.settings.stretch, self.settings.pretrained and not path)
         if path:
             checkpoint = read_checkpoint(path)

@@ -152,6 +152,7 @@ def _build(name: str, encoder: str, stride: int, dropout: Dropout, inputs: int, 
         import segmentation_models_pytorch as smp
 
         weights = "imagenet" if pretrained else None
+        encoder = encoder if encoder in smp.encoders.get_encoder_names() else f"tu-{encoder.removeprefix('tu-')}"
         return _from_library(
             encoder, pretrained, lambda: smp.create_model(name.removeprefix(SMP), encoder, weights, inputs, outputs)
         )

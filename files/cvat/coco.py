@@ -3,11 +3,11 @@
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pycocotools import mask as coco
-from pydantic import BaseModel, FiniteFloat
+from pydantic import AfterValidator, BaseModel, FiniteFloat
 
 from muntin.files.cvat import frames
 from muntin.files.cvat.frames import Export, Frame, Patch, Shape
@@ -37,7 +37,7 @@ class _Image(BaseModel):
 
 class _Category(BaseModel):
     id: int
-    name: str
+    name: Annotated[str, AfterValidator(frames.class_name)]
 
 
 class _Coco(BaseModel):

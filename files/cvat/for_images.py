@@ -22,9 +22,14 @@ def read_for_images(paths: list[Path]) -> Export:
         require(root.tag == "annotations", f"{path}: not a CVAT export (its root is <{root.tag}>, not <annotations>)")
         require(root.find("track") is None, f'{path}: this is "CVAT for video"; export as "CVAT for images 1.1"')
     declared = [label for root in roots.values() for label in root.iterfind("meta/*/labels/label")]
-    used = {shape.get("label", "") for root in roots.values() for kind in AREAS for shape in root.iter(kind)}
+    used = {
+        frames.class_name(shape.get("label", ""))
+        for root in roots.values()
+        for kind in AREAS
+        for shape in root.iter(kind)
+    }
     names = [
-        label.findtext("name", "")
+        frames.class_name(label.findtext("name", ""))
         for label in declared
         if label.findtext("type", "any") in (*AREAS, "any", "rectangle")
     ]
@@ -41,7 +46,9 @@ def read_for_images(paths: list[Path]) -> Export:
                 if shape.tag == "cuboid":
                     export.notes["cuboids are filled to their outline, hidden parts too"] += 1
                 z, group = (int(number(path, shape.get(key, "0"), f"a {key}")) for key in ("z_order", "group_id"))
-                shapes.append(Shape(shape.get("label", ""), partial(_fill, path, name, shape), z, group))
+                shapes.append(
+                    Shape(frames.class_name(shape.get("label", "")), partial(_fill, path, name, shape), z, group)
+                )
             paint = frames.painter(what, (width, height), shapes, export.classes)
             export.frames.append(Frame(name, image.get("subset", path.stem), (path,), paint))
     return export

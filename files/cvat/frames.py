@@ -56,6 +56,11 @@ class Shape:
     group: int = 0
 
 
+def class_name(text: str) -> str:
+    """On one line, with no spaces around it."""
+    return " ".join(text.split())
+
+
 def with_background(names: Sequence[str]) -> list[str]:
     """The classes of an export whose background is whatever no shape covers."""
     return list(dict.fromkeys(names if "background" in names else ["background", *names]))

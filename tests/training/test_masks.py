@@ -37,6 +37,15 @@ def test_predict_spares_peoples_masks_and_goes_past_a_bad_photo(refused, samples
     assert "empty.jpg" in refused(*predict, "out") and len(list(Path("out/masks").iterdir())) == 2
 
 
+def test_the_default_recipe_starts_from_the_shipped_weights_and_says_so(muntin, tiny_segmenter):
+    fit = ["fit", "-c", "unet.yaml", *tiny_segmenter, "--data.side=128", "--trainer.max_steps=1"]
+    muntin(*fit, "--model.pretrained=true", "--model.lr=1e-6", "--out", "run")
+    best = json.loads(Path("run/best.json").read_text())
+    assert best["iou/background"] > 0.9 and "before that" in best["trained_on"]
+    muntin(*fit, "--model.architecture=smp.Unet", "--out", "smp")
+    assert read_checkpoint("smp/best.ckpt")["muntin"]["network"]["architecture"] == "smp.Unet"
+
+
 def test_penalties_shrink_the_weights(muntin, tiny_segmenter):
     sizes = []
     for option in ("--model.focal=2", "--model.l1=0.1", "--model.l2=0.1"):

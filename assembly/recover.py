@@ -82,7 +82,7 @@ def recover(views: list[View], angles: list[float] | None = None) -> Recovered:
 
     comparisons = [_compare(view, camera, cells) for view, camera in zip(views, fit.cameras, strict=True)]
     if odd := [one.view.photo.name for one in comparisons if one.disagrees]:
-        doubts.append(f"the photos disagree: no one house explains all that is seen in {', '.join(odd)}{advice}")
+        doubts.append(f"the photos disagree, or are hard to read: no one house explains {', '.join(odd)}{advice}")
     elif not calibrated and (apart := _unlinked(comparisons, len(cells))):
         doubts.append(f"the photos may disagree: too few cubes tie {', '.join(apart)} to the others")
     return _described(fit, cells, possible, comparisons, doubts)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import cv2
+from torch import Generator
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
@@ -19,7 +20,10 @@ def map_forked(make: Callable[[int], Result], count: int, chunk: int, doing: str
     cv2.setNumThreads(0)
     try:
         numbers: Any = range(count)
-        loader = DataLoader(numbers, chunk, num_workers=workers, collate_fn=lambda some: list(map(make, some)))
+        # With its own generator, a cold cache leaves the run's random numbers as a warm one does.
+        loader = DataLoader(
+            numbers, chunk, num_workers=workers, collate_fn=lambda some: list(map(make, some)), generator=Generator()
+        )
         for results in tqdm(loader, doing, unit_scale=chunk, delay=1, leave=False):
             yield from results
     finally:

@@ -178,7 +178,7 @@ def _several(devices: object, nodes: int, on_gpu: bool) -> bool:
 def _place_wandb(options: Any, folder: Path, resume: bool) -> None:
     """Keep W&B's files in the run's folder, and continue its run when ours continues."""
     if options.save_dir == ".":
-        options.save_dir = str(folder)
+        options.save_dir = str(folder.absolute())  # Its service may have started in another folder.
     latest = folder / "wandb" / "latest-run"
     if resume and not options.id and latest.exists() and (folder / "last.ckpt").exists():
         options.id = latest.resolve().name.rpartition("-")[2]

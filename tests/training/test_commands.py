@@ -9,7 +9,7 @@ import torch
 from lightning import Callback
 
 from muntin.files.checkpoints import read_checkpoint
-from muntin.training import hardware
+from muntin.networks import hardware
 from muntin.training.lightning_cli import MuntinCLI
 from muntin.training.run import holding
 

@@ -9,19 +9,24 @@ from muntin.grammar.render_window import MARGIN
 from muntin.grammar.structure import PATCH
 
 
-def random_patches(tiles: Tensor, generator: torch.Generator | None, vary: bool) -> tuple[Tensor, Tensor]:
+def random_patches(
+    tiles: Tensor, generator: torch.Generator | None, vary: bool, slanted: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Move each side of each window's box out at random, and stretch the result to a patch.
 
     Args:
         tiles: (n, TILE, TILE, 3) bytes.
         generator: The source of randomness, on the tiles' device.
-        vary: Also mirror and slant.
+        vary: Also mirror, and slant a little.
+        slanted: Which windows are seen from along the street. Their box is the one around all four corners.
 
     Returns:
         (n, 3, PATCH, PATCH) pictures from 0 to 1, and the (n, 4) boxes of the windows in them.
     """
     draw = torch.rand(len(tiles), 7, generator=generator, device=tiles.device)
     before, after = draw[:, 0:2] * MAX_MARGIN, draw[:, 2:4] * MAX_MARGIN
+    if slanted is not None:  # Such boxes are drawn less exactly.
+        before, after = (margin + slanted[:, None] * (0.4 * margin - 0.06) for margin in (before, after))
     span = 1 + before + after
     boxes = torch.cat([before, 1 + before], 1) * (PATCH / span).repeat(1, 2)
 
@@ -29,6 +34,13 @@ def random_patches(tiles: Tensor, generator: torch.Generator | None, vary: bool)
     steps = (torch.arange(PATCH, device=tiles.device) + 0.5) / PATCH
     along = steps * span[..., None] - before[..., None] - 0.5
     x, y = along[:, 0, None, :], along[:, 1, :, None]
+    if slanted is not None:
+        view = (torch.rand(3, len(tiles), 1, 1, generator=generator, device=tiles.device) * 2 - 1) * slanted[
+            :, None, None
+        ]
+        lean, rise, taper = 0.25 * view[0] * view[0].abs(), 0.3 * view[1] * view[1].abs().sqrt(), 0.12 * view[2]
+        x, y = x * (1 + lean.abs()), y * (1 + rise.abs())
+        x, y = x + lean * y, (y + rise * x) * (1 + taper * x)
     if vary:
         mirror = (draw[:, 4, None, None] - 0.5).sign()
         slant = (draw[:, 5:7, None, None] * 2 - 1) ** 3 * 0.05

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from muntin.datamodules.store import Store
+from muntin.files.words import counted
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Part:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    def describe(self, kind: str = "labelled") -> str:
+        pictures = len(np.unique(self.store.table["picture"][self.indices]))
+        return f"{len(self):,} {kind} windows from {counted(pictures, f'{self.source} photograph')}"
 
 
 class Pool:

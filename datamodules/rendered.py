@@ -16,18 +16,19 @@ from muntin.grammar.window import Window
 _EDGE = TILE * MARGIN / (1 + 2 * MARGIN)
 
 
-def _render(subset: Subset, index: int) -> Cuts:
+def _render(subset: Subset, varied: bool, index: int) -> Cuts:
     name = f"rendered-{subset}-{index}"
     rng = Random(name)
-    tile, structure = render_window(random_window(rng), rng)
+    tile, structure = render_window(random_window(rng, varied), rng, varied)
     window = Marked(name, (_EDGE, _EDGE, TILE - _EDGE, TILE - _EDGE), structure)
     return cut_windows(Image.fromarray(tile), [window], name, subset=subset)
 
 
-def rendered_store(subset: Subset, count: int) -> Store:
+def rendered_store(subset: Subset, count: int, varied: bool = False) -> Store:
     """The first `count` windows of a subset. Each subset has its own seeds, so no two share a window."""
 
     def make() -> Iterator[Cuts]:
-        return map_forked(partial(_render, subset), count, 100, "Rendering windows")
+        return map_forked(partial(_render, subset, varied), count, 100, "Rendering windows")
 
-    return Store.cached(f"rendered-{subset}-{count}", "", (_render, render_window, random_window, Canvas, Window), make)
+    name = f"rendered-{'varied-' * varied}{subset}-{count}"
+    return Store.cached(name, "", (_render, render_window, random_window, Canvas, Window), make)

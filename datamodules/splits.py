@@ -19,18 +19,19 @@ def linked(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.asarray(connected_components(links, directed=False)[1][first])
 
 
-def split(store: Store) -> np.ndarray:
+def split(store: Store, labelled: np.ndarray | None = None) -> np.ndarray:
     """Each window's side, with no building and no copy of a picture on two sides.
 
     Buildings that share a picture count as one. Those that the source does not place are ordered by their digest:
     of the ones with labels, the first 15% test and the next 15% validate. Where the source itself puts a building on
-    two sides, the more held-out side keeps it and the other's windows are left out.
+    two sides, the more held-out side keeps it and the other's windows are left out. `labelled` is the store's own
+    mask by default.
     """
-    table = store.table
+    table, labelled = store.table, store.labelled if labelled is None else labelled
     building = linked(table["group"], table["picture"])
     side = np.full(building.max(initial=-1) + 1, LEFT_OUT)
     np.maximum.at(side, building, table["subset"])
-    free = np.unique(building[store.labelled & (side[building] <= TRAIN)])
+    free = np.unique(building[labelled & (side[building] <= TRAIN)])
     free = free[(side[free] == LEFT_OUT) | (VAL not in side)]
     held = max(1, round(len(free) * HELD_OUT_SHARE))
     unplaced = (side == LEFT_OUT).all()

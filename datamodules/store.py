@@ -32,6 +32,7 @@ _ROW = np.dtype(
         ("group", "i8"),  # What must stay on one side of a split.
         ("subset", "i1"),  # An index in SUBSETS, or -1 where the source does not say.
         ("patch", "i4"),  # Its place among the scoring patches, or -1 with no label.
+        ("place", "f4", 4),  # The window in its picture.
         ("box", "f4", 4),  # The window in its scoring patch.
         ("labels", "f4", len(LABELS)),
     ]
@@ -55,6 +56,7 @@ class Cuts:
     table: np.ndarray
     tiles: list[np.ndarray]
     patches: list[np.ndarray]
+    file: str = ""
 
 
 def cut_windows(
@@ -69,6 +71,7 @@ def cut_windows(
     table["patch"], table["labels"] = -1, math.nan
     tiles, patches = [], []
     for row, window in zip(table, windows, strict=True):
+        row["place"] = window.box
         tiles.append(cut(picture, _enlarged(window.box, [MARGIN] * 4), TILE))
         if (known := window.structure) is not None:
             rng = Random(ascii(window.name))
@@ -78,7 +81,7 @@ def cut_windows(
             row["patch"], row["box"] = 0, (left * across, top * down, (1 + left) * across, (1 + top) * down)
             labels = (known.type, known.rows, known.cols, known.top_cols, known.arch, known.transom, *known.cell)
             row["labels"] = [math.nan if value is None else value for value in labels]
-    return Cuts([window.name for window in windows], table, tiles, patches)
+    return Cuts([window.name for window in windows], table, tiles, patches, str(picture.info.get("path", "")))
 
 
 def _enlarged(box: Box, margins: Sequence[float]) -> Box:
@@ -87,10 +90,14 @@ def _enlarged(box: Box, margins: Sequence[float]) -> Box:
 
 
 class Store:
-    """One source's windows. `tiles` and `patches` are memory maps, so a large source costs disk and not memory."""
+    """One source's windows. `tiles` and `patches` are memory maps, so a large source costs disk and not memory.
+
+    `files` has each picture's path by its digest.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.names: list[str] = json.loads((folder / "names.json").read_text())
+        self.files: dict[int, str] = dict(json.loads((folder / "files.json").read_text()))
         self.table: np.ndarray = np.load(folder / "table.npy")
         self.tiles = _mapped(folder / "tiles", TILE)
         self.patches = _mapped(folder / "patches", PATCH)
@@ -109,10 +116,11 @@ class Store:
 
 
 def _write(folder: Path, pictures: Iterable[Cuts]) -> None:
-    names, tables = [], [np.zeros(0, _ROW).tobytes()]
+    names, tables, files = [], [np.zeros(0, _ROW).tobytes()], dict[int, str]()
     with (folder / "tiles").open("wb") as tiles, (folder / "patches").open("wb") as patches:
         for picture in pictures:
             names += picture.names
+            files |= dict.fromkeys(picture.table["picture"][:1].tolist(), picture.file)
             tables.append(picture.table.tobytes())
             tiles.writelines(tile.tobytes() for tile in picture.tiles)
             patches.writelines(patch.tobytes() for patch in picture.patches)
@@ -121,6 +129,7 @@ def _write(folder: Path, pictures: Iterable[Cuts]) -> None:
     table["patch"][labelled] = np.arange(labelled.sum())
     np.save(folder / "table.npy", table)
     (folder / "names.json").write_text(json.dumps(names))
+    (folder / "files.json").write_text(json.dumps(list(files.items())))
 
 
 def _mapped(path: Path, side: int) -> np.ndarray:

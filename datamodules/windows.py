@@ -2,35 +2,28 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from muntin.datamodules.augment import random_patches, recolour
-from muntin.datamodules.base import BaseDataModule, Batch, Batches
-from muntin.datamodules.pool import Part, Pool
-from muntin.datamodules.rendered import rendered_store
+from muntin.datamodules.base import BaseDataModule, Batches
+from muntin.datamodules.crops import CropFeed
+from muntin.datamodules.patches import PatchFeed
+from muntin.datamodules.pool import Part
 from muntin.datamodules.splits import TEST, TRAIN, VAL, apart_from, split
-from muntin.datamodules.store import LABELS, Cuts, Store, Subset
+from muntin.datamodules.store import Cuts, Store, Subset
 from muntin.files.cache import digest, files_state
 from muntin.files.errors import InputError, require
-from muntin.files.words import counted
 
 SOURCES = {"cmp": "CMPDataModule", "lsaa": "LSAADataModule", "labelimg": "LabelImgDataModule"}
-RENDERED = "rendered windows"
-NEIGHBOURS = 5
-"""Unlabelled windows are drawn in runs of this many, so that those of one façade can be compared."""
 
 
 class WindowDataModule(BaseDataModule):
-    """Window patches. By itself it gives rendered ones; a subclass adds a source of photographs.
+    """Windows. By itself it gives rendered ones; a subclass adds a source of photographs.
 
-    A batch holds `image` (n, 3, 64, 64; 0 to 1), `params` (n, 6) and the labels `label`, `rows`, `cols`, `top_cols`,
-    `arch` and `transom` (n; NaN where unknown). With unlabelled photographs, a training batch also holds
-    `unlabelled` patches, a second view of them with their own colours as `plain`, and each one's `facade`.
+    Its `feed` makes the batches: patches for a reader, or with `crop`, parts of façades for a detector.
 
     Args:
         root: The source's folder.
@@ -42,6 +35,9 @@ class WindowDataModule(BaseDataModule):
         augment: Mirror, slant and recolour the patches. The random margin around the box is always on.
         epoch_passes: An epoch shows each labelled photograph this many times to each device, within `epoch_steps`.
         epoch_steps: The fewest and the most steps in an epoch.
+        hardship: The share of windows that may get a railing, a tree, a slanted view, a cover or coarse pixels.
+            Above 0, rendered windows vary more, and a batch also holds illegible ones.
+        crop: For a detector: the side of the squares that are cut from façades. The counts are then of façades.
     """
 
     source = ""
@@ -60,6 +56,8 @@ class WindowDataModule(BaseDataModule):
         augment: bool = True,
         epoch_passes: float = 5.0,
         epoch_steps: tuple[int, int] = (85, 315),
+        hardship: float = 0.0,
+        crop: int | None = None,
     ) -> None:
         super().__init__()
         require(
@@ -70,17 +68,16 @@ class WindowDataModule(BaseDataModule):
         require(0 <= rendered_share <= 1, "--data.rendered_share must be from 0 to 1")
         require(1 <= rendered_count <= 10**7, "--data.rendered_count must be from 1 to 10,000,000")
         require(1 <= epoch_steps[0] <= epoch_steps[1], "--data.epoch_steps must be [fewest, most], from 1 up")
+        require(0 <= hardship <= 1, "--data.hardship must be from 0 to 1")
+        require(crop is None or (64 <= crop <= 2048 and crop % 32 == 0), "--data.crop must be 64, 96, ... or 2048")
+        require(self.has_labels or not crop, f"{self.source} has no boxes that people drew, so it trains no detector")
         self.save_hyperparameters(logger=False)
         self.root = Path(root).expanduser().absolute() if root else None
         self.hparams["root"] = self.root and str(self.root)
         self.extras = [_parse_source(entry) for entry in unlabelled or []]
-        self.batch_size, self.unlabelled_batch_size = batch_size, unlabelled_batch_size
-        self.rendered_share, self.rendered_count, self.augment = rendered_share, rendered_count, augment
-        self.epoch_passes, self.epoch_steps = epoch_passes, epoch_steps
-        self.photographs: list[Part] = []
-        self.rendered: list[Part] = []
-        self.unlabelled: list[Part] = []
-        self.scored: dict[str, Part] = {}
+        self.settings = self.hparams
+        self.feed: PatchFeed | CropFeed = (CropFeed if crop else PatchFeed)(self.settings)
+        self.eval_batch_size = 1 if crop else self.eval_batch_size
 
     @classmethod
     def default_root(cls) -> Path:
@@ -109,24 +106,26 @@ class WindowDataModule(BaseDataModule):
         return store
 
     def load(self, stage: str) -> None:
-        if {"fit": "train", "validate": "val", "test": "test"}[stage] in self.described:
+        subset: Subset = "test" if stage == "test" else "val"
+        if ("train" if stage == "fit" else subset) in self.described:
             return
         store = self.open(self.root) if self.source else None
-        sides = split(store) if store else np.zeros(0, int)
-        if stage == "test":
-            self._load_test(store, sides)
-            return
-        held = self._part(store, store.labelled & (sides == VAL)) if store else None
-        self._score("val", held or self._render("val", min(self.rendered_count, 300)))
+        sides = split(store, self.feed.labelled(store)) if store else np.zeros(0, int)
+        held = None
+        if store and subset == "val":
+            held = self._part(store, self.feed.labelled(store) & (sides == VAL))
+        elif store and self.has_labels:
+            held = self._unseen_test_part(store, sides)
+        self.described[subset] = self.feed.score_on(subset, held)
         if stage == "fit":
             self._load_training(store, sides)
 
     def _load_training(self, store: Store | None, sides: np.ndarray) -> None:
-        unlabelled = []
+        labelled, unlabelled = None, []
         if store:
-            self.photographs = [part for part in [self._part(store, store.labelled & (sides == TRAIN))] if part]
+            labelled = self._part(store, self.feed.labelled(store) & (sides == TRAIN))
             require(
-                self.photographs or not self.has_labels,
+                labelled or not self.has_labels,
                 f"{self.root}: no labelled windows to train on (in LabelImg, name their boxes like 2x3)",
             )
             unlabelled.append(self._part(store, sides == TRAIN))
@@ -136,110 +135,39 @@ class WindowDataModule(BaseDataModule):
             if store:
                 usable &= apart_from(other, store.table[sides != TRAIN])
             unlabelled.append(Part(source.source, other, np.flatnonzero(usable)))
-        if self.rendered_in_batch:
-            self.rendered = [self._render("train", self.rendered_count)]
-        if self.rendered_in_batch == self.batch_size:
-            self.photographs = []
-        if self.unlabelled_batch_size:
-            self.unlabelled = [part for part in unlabelled if part]
-        described = [_describe(part) for part in (*self.photographs, *self.rendered)]
-        described += [_describe(part, "unlabelled") for part in self.unlabelled]
-        self.described["train"] = "; ".join(described)
+        self.described["train"] = self.feed.train_on(labelled, [part for part in unlabelled if part])
 
-    def _load_test(self, store: Store | None, sides: np.ndarray) -> None:
-        if not (store and self.has_labels):
-            self._score("test", self._render("test", min(self.rendered_count, 2000)))
-            return
+    def _unseen_test_part(self, store: Store, sides: np.ndarray) -> Part:
         seen = np.isin(store.table["picture"], self.seen)
         seen = np.isin(store.table["group"], store.table["group"][seen])
         whole = self.tests_whole_folder and (store.table["subset"] != TEST).all()
-        asked = store.labelled & (whole | (sides == TEST))
+        asked = self.feed.labelled(store) & (whole | (sides == TEST))
         self.left_out = int((asked & seen).sum())
         why = f"the checkpoint was trained or chosen on all {self.left_out}" if self.left_out else "it has none"
         require((asked & ~seen).any(), f"{self.root or self.source}: no labelled windows to test on: {why}")
-        self._score("test", self._part(store, asked & ~seen))
+        return self._part(store, asked & ~seen)
 
     def _part(self, store: Store, mask: np.ndarray) -> Part:
         return Part(self.source, store, np.flatnonzero(mask))
 
-    def _render(self, subset: Subset, count: int) -> Part:
-        return Part(RENDERED, rendered_store(subset, count), np.arange(count))
-
-    def _score(self, subset: Subset, part: Part) -> None:
-        self.scored[subset], self.described[subset] = part, _describe(part)
-
     def pictures_used(self) -> np.ndarray:
-        parts = (*self.photographs, *self.unlabelled, *([self.scored["val"]] if "val" in self.scored else []))
-        used = [part.store.table["picture"][part.indices] for part in parts if part.source != RENDERED]
+        used = [part.store.table["picture"][part.indices] for part in self.feed.photographs_used()]
         return np.unique(np.concatenate([np.zeros(0, np.int64), *used]))
 
     @property
     def items_a_step(self) -> int:
-        return self.batch_size
-
-    @property
-    def rendered_in_batch(self) -> int:
-        return round(self.batch_size * self.rendered_share) if self.photographs else self.batch_size
+        return int(self.settings.batch_size)
 
     def train_dataloader(self) -> Batches:
-        rank, world, device = self.place
-        generator, seed = torch.Generator(device), self.seed
-        photographs = self.batch_size - self.rendered_in_batch
-        draws = [(self.photographs, photographs, 1), (self.rendered, self.rendered_in_batch, 1)]
-        draws.append((self.unlabelled, self.unlabelled_batch_size, NEIGHBOURS))
-        pools = [(Pool(parts, (seed, i), device, run), count) for i, (parts, count, run) in enumerate(draws) if parts]
-
-        def make(step: int) -> Batch:
-            generator.manual_seed(hash((seed, rank, step)))
-            taken = [pool.take((step * world + rank) * count, count) for pool, count in pools]
-            tiles, labels, facades = (torch.cat(column) for column in zip(*taken, strict=True))
-            pictures, boxes = random_patches(tiles, generator, self.augment)
-            if self.augment:
-                pictures = recolour(pictures, generator)
-            n = self.batch_size
-            batch = _batch(pictures[:n], boxes[:n], labels[:n])
-            if self.unlabelled:
-                plain = random_patches(tiles[n:], generator, False)[0] if self.augment else pictures[n:]
-                batch |= {"unlabelled": pictures[n:], "plain": plain, "facade": facades[n:]}
-            return batch
-
-        steps = math.ceil(self.epoch_passes * sum(map(len, self.photographs)) / max(photographs, 1))
-        return self.training_batches(min(max(steps, self.epoch_steps[0]), self.epoch_steps[1]), make)
+        settings, (fewest, most) = self.settings, self.settings.epoch_steps
+        steps = math.ceil(settings.epoch_passes * self.feed.steps_a_pass())
+        return self.training_batches(min(max(steps, fewest), most), self.feed.training_batches(self.seed, *self.place))
 
     def val_dataloader(self) -> Batches:
-        return self.evaluation_batches(len(self.scored["val"]), lambda places: self.examples("val", places))
+        return self.evaluation_batches(len(self.feed.names("val")), partial(self.feed.examples, "val"))
 
     def test_dataloader(self) -> Batches:
-        return self.evaluation_batches(len(self.scored["test"]), lambda places: self.examples("test", places))
-
-    def examples(self, subset: str, places: np.ndarray) -> Batch:
-        """The scoring patches at these places of a subset, with the places as `index`."""
-        part = self.scored[subset]
-        rows = part.store.table[part.indices[places]]
-        pictures = torch.from_numpy(part.store.patches[rows["patch"]]).permute(0, 3, 1, 2) / 255
-        boxes, labels = (torch.tensor(rows[column].tolist()).view(len(rows), n) for column, n in _COLUMNS)
-        return _batch(pictures, boxes, labels) | {"index": torch.from_numpy(places)}
-
-    def names(self, subset: str) -> list[str]:
-        """The name of each scored window: its picture, and its position in the label file."""
-        part = self.scored[subset]
-        return [part.store.names[index] for index in part.indices]
-
-
-_COLUMNS = (("box", 4), ("labels", len(LABELS)))
-
-
-def _batch(pictures: Tensor, boxes: Tensor, labels: Tensor) -> Batch:
-    cells = (boxes[:, 2:] - boxes[:, :2]) * labels[:, -2:]
-    known = dict(zip(LABELS[:-2], labels.unbind(1), strict=False))
-    return known | {"image": pictures, "params": torch.cat([boxes, cells], 1), "label": known["label"].long()}
-
-
-def _describe(part: Part, kind: str = "labelled") -> str:
-    if part.source == RENDERED:
-        return f"{len(part):,} {RENDERED}"
-    pictures = len(np.unique(part.store.table["picture"][part.indices]))
-    return f"{len(part):,} {kind} windows from {counted(pictures, f'{part.source} photograph')}"
+        return self.evaluation_batches(len(self.feed.names("test")), partial(self.feed.examples, "test"))
 
 
 def _parse_source(entry: str) -> tuple[type[WindowDataModule], Path | None]:

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pillow_heif
@@ -47,8 +48,11 @@ def read_picture(path: Path, enough: int | None = None) -> Image.Image:
     return picture.convert("RGB")
 
 
-def open_picture(path: Path, enough: int | None = None) -> Image.Image:
-    """A picture upright and in its file's own mode. Its `info["size"]` is the full width and height."""
+def open_picture(path: Path | IO[bytes], enough: int | None = None, upright: bool = True) -> Image.Image:
+    """A picture upright and in its file's own mode. Its `info["size"]` is the full width and height.
+
+    Its `info["path"]` is the file. A texture is never turned, and so is opened with `upright` off.
+    """
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as raw:
             if raw.width * raw.height > MAX_PIXELS:
@@ -56,7 +60,7 @@ def open_picture(path: Path, enough: int | None = None) -> Image.Image:
             size = raw.size[:: -1 if raw.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else 1]
             if enough:
                 raw.draft(None, (enough, enough))
-            picture = ImageOps.exif_transpose(raw)
+            picture = ImageOps.exif_transpose(raw) if upright else raw.copy()
     except Image.DecompressionBombError:
         raise InputError(f"{path}: the picture is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except UnidentifiedImageError:
@@ -64,6 +68,7 @@ def open_picture(path: Path, enough: int | None = None) -> Image.Image:
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"{path}: cannot read the picture ({error})") from None
     picture.info["size"] = size if enough and raw.format in ("JPEG", "MPO") else picture.size
+    picture.info["path"] = path
     return picture
 
 

@@ -1,8 +1,11 @@
 """Pascal VOC XML, as LabelImg saves it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from muntin.files.atomic import write_text
 from muntin.files.errors import InputError
 from muntin.files.pictures import Box
 from muntin.files.xml import number, read_xml
@@ -33,3 +36,22 @@ def read_voc(path: Path) -> Annotation:
         for tag in ("width", "height")
     )
     return Annotation((width, height) if width and height else None, boxes)
+
+
+def write_voc(path: Path, picture: str, size: tuple[int, int], boxes: Iterable[Sequence[float]]) -> None:
+    """Write boxes named `window`, in whole pixels as LabelImg needs them."""
+
+    def add(parent: Element, tag: str, **values: object) -> Element:
+        element = SubElement(parent, tag)
+        for name, value in values.items():
+            SubElement(element, name).text = str(value)
+        return element
+
+    root = Element("annotation")
+    SubElement(root, "filename").text = "".join(filter(str.isprintable, picture))
+    add(root, "size", width=size[0], height=size[1], depth=3)
+    for box in boxes:
+        corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), map(round, box), strict=True))
+        add(add(root, "object", name="window", pose="Unspecified", truncated=0, difficult=0), "bndbox", **corners)
+    indent(root)
+    write_text(path, tostring(root, "unicode") + "\n")

@@ -19,25 +19,43 @@ MARGIN = 0.25
 """The wall shown on each side of the opening, as a share of the opening's size."""
 
 
-def render_window(window: Window, rng: Random) -> tuple[np.ndarray, Structure]:
-    """Draw `window` in random surroundings.
+def render_window(window: Window, rng: Random, varied: bool = False) -> tuple[np.ndarray, Structure]:
+    """Draw `window` in random surroundings. `varied` adds steeper views, folded shutters and doors' panels.
 
     Returns:
         (TILE, TILE, 3) RGB bytes, and the structure as seen. A recessed frame shifts against its opening when
         it is seen from the street, and the transom shifts with it.
     """
+    w, h = window.width, window.height
+    scene, drop = draw_window(window, (-MARGIN * w, -MARGIN * h, (1 + MARGIN) * w, (1 + MARGIN) * h), rng, rng, varied)
+    structure = window.structure()
+    if structure.transom:
+        structure = replace(structure, transom=min(max(structure.transom + drop / h, 0.05), 0.95))
+    thin_bars = structure.rows > 2 or structure.cols > 3
+    pixels_a_metre = 19 + 6 * thin_bars + 10 * varied + 45 * rng.random() ** 1.4
+    return _photograph(scene, pixels_a_metre, rng), structure
+
+
+def draw_window(
+    window: Window, view: Box, style: Random, rng: Random, varied: bool, alone: bool = False
+) -> tuple[Canvas, float]:
+    """A sharp drawing of `view`, and how far down the frame appears, in metres.
+
+    `style` draws the wall, the paint and the viewpoint, which a façade's windows share. `alone` shows no neighbour.
+    """
     w, h, frame = window.width, window.height, window.border.frame
     opening = (0.0, 0.0, w, h)
-    view = (-MARGIN * w, -MARGIN * h, (1 + MARGIN) * w, (1 + MARGIN) * h)
-    wall, trim, paint = _palette(rng)
+    wall, trim, paint = _palette(style)
     scene = Canvas(2 * TILE, view, wall)
-    _wall(scene, window, wall, trim, paint, rng)
+    _wall(scene, window, wall, trim, paint, style, alone)
 
     panes = list(window.panes())
     slack_x = 0.6 * min(x1 - x0 for x0, _, x1, _ in panes) + frame.width
     slack_y = 0.4 * (panes[-1][3] - panes[-1][1]) + frame.width
-    dx = max(-slack_x, min(frame.depth * rng.gauss(0, 0.8), slack_x))
-    dy = min(frame.depth * rng.uniform(-0.1, 1.5), slack_y)
+    dx = max(-slack_x, min(frame.depth * style.gauss(0, 1.3 if varied else 0.8), slack_x))
+    dy = min(frame.depth * style.uniform(-0.1, 1.5), slack_y)
+    if varied and style.random() < 0.15:  # From the air.
+        dy = -min(dy, 0.4 * (panes[0][3] - panes[0][1]) + frame.width)
     shifted = (view[0] - dx, view[1] - dy, view[2] - dx, view[3] - dy)
     recess = Canvas(2 * TILE, shifted, shade(trim, rng.uniform(0.6, 1.15)))
     soffit = [(-dx, -dy), (w - dx, -dy), (w, window.arch), (0, window.arch)]
@@ -47,16 +65,12 @@ def render_window(window: Window, rng: Random) -> tuple[np.ndarray, Structure]:
     recess.polygon(soffit, shade(trim, rng.uniform(0.5, 0.95)))
     _joinery(recess, window, panes, paint, rng)
     recess.view = view
+    if varied:
+        _fittings(recess, window, panes, dx, paint, rng)
     _shadows(recess, opening, rng)
     scene.show(recess, [outline(opening, window.arch)])
     _foreground(scene, opening, trim, rng)
-
-    structure = window.structure()
-    if structure.transom:
-        structure = replace(structure, transom=min(max(structure.transom + dy / h, 0.05), 0.95))
-    thin_bars = structure.rows > 2 or structure.cols > 3
-    pixels_a_metre = 19 + 6 * thin_bars + 45 * rng.random() ** 1.4
-    return _photograph(scene, pixels_a_metre, rng), structure
+    return scene, dy
 
 
 def _palette(rng: Random) -> tuple[Colour, Colour, Colour]:
@@ -72,7 +86,7 @@ def _palette(rng: Random) -> tuple[Colour, Colour, Colour]:
     return wall, trim, rng.choices((white, wood, dark, shade(trim, u(0.7, 1.1)), other), (54, 22, 10, 10, 4))[0]
 
 
-def _wall(scene: Canvas, window: Window, wall: Colour, trim: Colour, paint: Colour, rng: Random) -> None:
+def _wall(scene: Canvas, window: Window, wall: Colour, trim: Colour, paint: Colour, rng: Random, alone: bool) -> None:
     u, w, h, view = rng.uniform, window.width, window.height, scene.view
     if (finish := rng.random()) < 0.3:  # Brick below 0.1, else rusticated stone.
         course, joint = (u(0.07, 0.1), u(0.6, 1.4)) if finish < 0.1 else (u(0.2, 0.45), u(0.55, 0.9))
@@ -84,7 +98,7 @@ def _wall(scene: Canvas, window: Window, wall: Colour, trim: Colour, paint: Colo
         y = u(view[1], view[3])
         scene.rectangle((view[0], y, view[2], y + u(0.02, 0.12)), shade(trim, u(0.7, 1.2)))
     border, opening = window.border.width, (0.0, 0.0, w, h)
-    if rng.random() < 0.12:  # A neighbouring window.
+    if rng.random() < 0.12 and not alone:  # A neighbouring window.
         gap = u(0.1, 0.3)
         x = rng.choice((-w - gap, w + gap))
         scene.rectangle((x, 0, x + w, h), paint)
@@ -197,6 +211,25 @@ def _glass(recess: Canvas, opening: Box, panes: list[Box], paint: Colour, rng: R
     if abs(lightness - painted) < 14:  # Keep the bars visible, or the label would be a guess.
         glass.dim(opening, u(0.6, 0.82) if painted > 70 else u(1.5, 2.2))
     return glass
+
+
+def _fittings(recess: Canvas, window: Window, panes: list[Box], dx: float, paint: Colour, rng: Random) -> None:
+    """The solid foot of a glazed door, a roller shutter's edge, and shutters folded into the reveal."""
+    u, w, h = rng.uniform, window.width, window.height
+    if h > 1.8 and rng.random() < 0.25:
+        top = h - min(u(0.1, 0.5), 0.45 * (panes[-1][3] - panes[-1][1]))
+        recess.rectangle((max(dx, 0), top, w + min(dx, 0), h), shade(paint, u(0.8, 1)))
+    if rng.random() < 0.12:
+        drop = (0, 0, w, panes[0][1] + (panes[0][3] - panes[0][1]) * u(0.05, 0.45))
+        recess.rectangle(drop, hsv(u(0.05, 0.15), u(0, 0.2), u(0.4, 0.95)))
+        recess.mottle(drop, rng, (1, 14), 0.08)
+    if rng.random() < 0.35:
+        colour, thick = hsv(u(0.05, 0.6), u(0, 0.15), u(0.35, 0.95)), u(0.02, 0.1)
+        for leaf in ((0, 0, max(dx, 0) + thick, h), (w + min(dx, 0) - thick, 0, w, h)):
+            recess.rectangle(leaf, colour)
+            recess.mottle(leaf, rng, (rng.randint(1, 4), rng.randint(20, 60)), u(0.03, 0.2))
+            for y in (h * u(0.25, 0.4), h * u(0.6, 0.75)):
+                recess.rectangle((leaf[0], y, leaf[2], y + 0.06), shade(colour, 1.08))
 
 
 def _shadows(recess: Canvas, opening: Box, rng: Random) -> None:

@@ -1,9 +1,10 @@
-"""A window's answer drawn on its patch."""
+"""Answers drawn on pictures: a window's on its patch, and boxes on a façade."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from muntin.grammar.canvas import outline
@@ -35,3 +36,14 @@ def sketch(patch: Image.Image, read: Mapping[str, Any], colour: str, side: int =
         for x in (x0 + (x1 - x0) * i / panes for i in range(1, panes)):
             pen.line([(x, levels[row]), (x, levels[row + 1])], colour, 2)
     return picture
+
+
+def boxed(picture: Image.Image, boxes: Mapping[str, np.ndarray], side: int = 1024) -> Image.Image:
+    """The picture within `side` pixels, with (n, 4) boxes by colour."""
+    small = picture.copy()
+    small.thumbnail((side, side))
+    pen = ImageDraw.Draw(small)
+    for colour, some in boxes.items():
+        for box in some * small.width / picture.width:
+            pen.rectangle(box.tolist(), outline=colour, width=2)
+    return small

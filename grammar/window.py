@@ -107,6 +107,10 @@ class Window(Node):
 
     def panes(self) -> Iterator[Box]:
         """Each cell's glass, in metres from the opening's top-left corner, before the arch trims it."""
+        return (box for _, box in self.cells())
+
+    def cells(self) -> Iterator[tuple[Cell, Box]]:
+        """Each cell, with its entry of `panes`."""
         frame = self.border.frame
         return _panes(frame.layout, (0, 0, self.width, self.height), (frame.width,) * 4)
 
@@ -181,11 +185,11 @@ def grid(
     return Frame.model_validate({"layout": tree}).layout
 
 
-def _panes(node: Cell | Split | InnerSplit, box: Box, inset: Sequence[float]) -> Iterator[Box]:
+def _panes(node: Cell | Split | InnerSplit, box: Box, inset: Sequence[float]) -> Iterator[tuple[Cell, Box]]:
     """`box` runs between bar centres; `inset` is how much of it the bars cover on the left, top, right and bottom."""
     if isinstance(node, Cell):
         left, top, right, bottom = (side + node.ring for side in inset)
-        yield box[0] + left, box[1] + top, box[2] - right, box[3] - bottom
+        yield node, (box[0] + left, box[1] + top, box[2] - right, box[3] - bottom)
         return
     axis = 1 if node.kind == "rows" else 0
     edges = [box[axis] + edge * (box[axis + 2] - box[axis]) for edge in node.edges]

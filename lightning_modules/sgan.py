@@ -36,6 +36,7 @@ class SGANTask(ScheduledTask):
         init_from: A checkpoint to start from, as stage 2 does.
         regression_weight: The weight of the MAE of one window in the loss.
         consistency_weight: The weight of agreement between views, and alike windows, of unlabelled photographs.
+        legibility_weight: The weight of telling legible windows from illegible ones. It needs `--data.hardship`.
         adversarial_weight: The weight of the real and fake terms. At 0 there is no GAN.
         discriminator: `logsumexp` of the class logits, with no weights, or a linear `layer`, as a regressor always has.
         generator_width: Channels of the generator's 4×4 map.
@@ -59,6 +60,7 @@ class SGANTask(ScheduledTask):
         init_from: str | None = None,
         regression_weight: float = 0.1,
         consistency_weight: float = 0.5,
+        legibility_weight: float = 0.0,
         adversarial_weight: float = 0.05,
         discriminator: Literal["logsumexp", "layer"] = "layer",
         generator_width: int = 128,
@@ -71,14 +73,14 @@ class SGANTask(ScheduledTask):
         super().__init__()
         require(lr > 0, "--model.lr must be above 0")
         require(
-            min(regression_weight, consistency_weight, adversarial_weight, weight_decay) >= 0,
+            min(regression_weight, consistency_weight, legibility_weight, adversarial_weight, weight_decay) >= 0,
             "the --model weights cannot be negative",
         )
         require(generator_width >= 8 and fakes >= 2, "--model.generator_width must be 8 or more, and fakes 2 or more")
         self.save_hyperparameters(logger=False)
         self.hparams["init_from"] = init_from and str(init_from)
         self.settings = self.hparams
-        self.network = WindowNet(backbone, stages, head, learns)
+        self.network = WindowNet(backbone, stages, head, learns, bool(legibility_weight))
         self.generator = Generator(generator_width) if adversarial_weight else None
         has_layer = self.generator and (discriminator == "layer" or learns == "regressor")
         self.real_or_fake = torch.nn.Linear(self.network.backbone.channels, 1) if has_layer else None
@@ -88,6 +90,10 @@ class SGANTask(ScheduledTask):
         self._seed = torch.initial_seed()
 
     def start(self, data: Any) -> None:
+        require(not data.settings.crop, "--data.crop is for the detector; a window reader takes patches")
+        require(
+            data.settings.hardship or not self.network.legibility, "--model.legibility_weight needs --data.hardship"
+        )
         if path := self.settings.init_from:
             checkpoint = read_checkpoint(path)
             load_weights(self.network, checkpoint, path, "network.")
@@ -141,8 +147,9 @@ class SGANTask(ScheduledTask):
         answers = self.agreed_answers(batch) if agrees else None
         both = "unlabelled" in batch and (agrees or self.generator)
         with filters_shared():
-            patches = torch.cat([batch["image"], batch["unlabelled"]]) if both else batch["image"]
-            features, classes, geometry = network(patches)
+            parts = ["image", *["unlabelled"] * bool(both), *["illegible"] * bool(network.legibility)]
+            features, classes, geometry = network(torch.cat([batch[part] for part in parts]))
+            end = n + (len(batch["unlabelled"]) if both else 0)
             if self.generator:
                 fakes = self.generator(batch["noise"])
                 shown = fakes.detach().requires_grad_()
@@ -157,10 +164,14 @@ class SGANTask(ScheduledTask):
             losses["geometry"] = network.head.geometry_loss(geometry[:n], batch)
             total += settings.regression_weight * losses["geometry"]
         if answers is not None:
-            losses["consistency"] = consistency_loss(network.head.type_logits(classes[n:]), answers)
+            losses["consistency"] = consistency_loss(network.head.type_logits(classes[n:end]), answers)
             total += settings.consistency_weight * (batch["done"] / 0.3).clamp(max=1) * losses["consistency"]
+        if network.legibility:  # The loss that tells real from fake tells these apart as well.
+            legible = network.legibility(features)[:, 0].float()
+            losses["legibility"] = discriminator_loss(legible[:n], legible[end:])
+            total += settings.legibility_weight * losses["legibility"]
         if self.generator:
-            real = slice(n if both else 0, None)  # With no photographs, the labelled windows stand in.
+            real = slice(n if both else 0, end)  # With no photographs, the labelled windows stand in.
             losses["discriminator"] = discriminator_loss(
                 self.realness(features[real], classes[real]), self.realness(fake_features, fake_classes)
             )

@@ -1,5 +1,6 @@
 """Any timm model as a feature extractor."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import timm
@@ -25,8 +26,13 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, side: int, stages: int | None, standardise: bool) -> None:
         super().__init__()
-        self.name, self.side, self.stages, self.standardise = name, side, stages, standardise
-        self.model: Any = _create(name, side, stages, False)
+        self.name, self.side, self.stages, self.standardise = (
+            name,
+            side,
+            () if stages is None else (stages,),
+            standardise,
+        )
+        self.model: Any = create_model(name, side, self.stages, False)
         for statistic in ("mean", "std"):
             values = torch.tensor(self.model.pretrained_cfg.get(statistic, (0.5,) * 3)).view(1, 3, 1, 1)
             self.register_buffer(statistic, values)
@@ -40,15 +46,12 @@ class Backbone(nn.Module):
     def prepare(self, pictures: Tensor) -> Tensor:
         """Pictures from 0 to 1, as the model expects them."""
         if self.standardise:
-            pictures = pictures - pictures.mean((2, 3), keepdim=True)
-            pictures = pictures / ((pictures.square().mean((1, 2, 3), keepdim=True) + 1e-6).sqrt() + 0.02)
-        else:
-            pictures = (pictures - self.mean) / self.std
-        return pictures.contiguous(memory_format=torch.channels_last)
+            return standardised(pictures)
+        return ((pictures - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
     def forward(self, pictures: Tensor) -> Tensor:
         pictures = self.prepare(pictures)
-        features: Tensor = self.model.forward_features(pictures) if self.stages is None else self.model(pictures)[0]
+        features: Tensor = self.model(pictures)[0] if self.stages else self.model.forward_features(pictures)
         if features.ndim == 3 or getattr(self.model, "output_fmt", None) == "NHWC":
             return features.flatten(1, -2).transpose(1, 2)
         return features.flatten(2)
@@ -56,7 +59,14 @@ class Backbone(nn.Module):
     def load_pretrained(self) -> None:
         """Fetch the pretrained weights. Only a new run needs them, so a checkpoint opens with no network."""
         with NoRandomWeights():
-            self.model.load_state_dict(_create(self.name, self.side, self.stages, True).state_dict())
+            self.model.load_state_dict(create_model(self.name, self.side, self.stages, True).state_dict())
+
+
+def standardised(pictures: Tensor) -> Tensor:
+    """Each picture scaled to its own mean and contrast."""
+    pictures = pictures - pictures.mean((2, 3), keepdim=True)
+    pictures = pictures / ((pictures.square().mean((1, 2, 3), keepdim=True) + 1e-6).sqrt() + 0.02)
+    return pictures.contiguous(memory_format=torch.channels_last)
 
 
 class NoRandomWeights(TorchFunctionMode):
@@ -68,9 +78,10 @@ class NoRandomWeights(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def _create(name: str, side: int, stages: int | None, pretrained: bool) -> Any:
+def create_model(name: str, side: int, stages: Sequence[int], pretrained: bool) -> Any:
+    """A timm model that gives these entries of its feature list, or with none, the whole model without its head."""
     require(timm.is_model(name), f"--model.backbone: timm has no model named {name!r}")
-    options: dict[str, Any] = {"num_classes": 0} if stages is None else {"features_only": True, "out_indices": [stages]}
+    options: dict[str, Any] = {"features_only": True, "out_indices": list(stages)} if stages else {"num_classes": 0}
     try:
         try:
             model: nn.Module = timm.create_model(name, pretrained, img_size=side, **options)
@@ -83,8 +94,8 @@ def _create(name: str, side: int, stages: int | None, pretrained: bool) -> Any:
                 f"the pretrained weights of {name} could not be fetched ({cause}). "
                 "Fetch them beforehand (see `fetch`), or start from random weights with --model.pretrained false"
             ) from None
-        raise InputError(f"--model.backbone {name} cannot be built with --model.stages {stages} ({cause})") from None
-    if stages is None:
+        raise InputError(f"--model.backbone {name} cannot be built with stages {list(stages)} ({cause})") from None
+    if not stages:
         for unused in ("pre_logits", "head"):  # VGG keeps 120 million weights here.
             if hasattr(model, unused):
                 setattr(model, unused, nn.Identity())

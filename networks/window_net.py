@@ -26,12 +26,19 @@ class WindowNet(nn.Module):
 
     temperature: Tensor
 
-    def __init__(self, backbone: str, stages: int | None, head: Head, learns: Learns) -> None:
+    def __init__(self, backbone: str, stages: int | None, head: Head, learns: Learns, legibility: bool = False) -> None:
         super().__init__()
-        self.settings = {"backbone": backbone, "stages": stages, "head": head, "learns": learns}
+        self.settings = {
+            "backbone": backbone,
+            "stages": stages,
+            "head": head,
+            "learns": learns,
+            "legibility": legibility,
+        }
         self.classifies, self.regresses = learns != "regressor", learns != "classifier"
         self.backbone = Backbone(backbone, SIDE, stages, standardise=head == "structure")
         self.head = (StructureHead if head == "structure" else PaperHead)(self.backbone.channels, self.backbone.places)
+        self.legibility = nn.Linear(self.backbone.channels, 1) if legibility else None
         self.register_buffer("temperature", torch.ones(()))
         use_winograd(self)
 
@@ -46,10 +53,15 @@ class WindowNet(nn.Module):
         """`classes` and `geometry` for an answer. The structure head averages a patch and its mirror image."""
         if isinstance(self.head, PaperHead):
             return self(patches)[1:]
-        _, classes, geometry = self(torch.cat([patches, patches.flip(3)]))
+        return self.study(patches)[1:]
+
+    def study(self, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """`forward`, averaged over each patch and its mirror image."""
+        features, classes, geometry = self(torch.cat([patches, patches.flip(3)]))
         plain, mirrored = geometry.unflatten(0, (2, -1))
         x0, y0, x1, rest = mirrored.split([1, 1, 1, 4], 1)
-        return classes.unflatten(0, (2, -1)).mean(0), (plain + torch.cat([SIDE - x1, y0, SIDE - x0, rest], 1)) / 2
+        geometry = (plain + torch.cat([SIDE - x1, y0, SIDE - x0, rest], 1)) / 2
+        return features.unflatten(0, (2, -1)).mean(0), classes.unflatten(0, (2, -1)).mean(0), geometry
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> "WindowNet":

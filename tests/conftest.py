@@ -117,6 +117,17 @@ def tiny_segmenter():
 
 
 @pytest.fixture(scope="session")
+def tiny_detector():
+    """Options that shrink any detector recipe to six quick steps on a few rendered façades."""
+    return [
+        *("--model.backbone=test_resnet", "--model.pretrained=false"),
+        *("--data.crop=64", "--data.rendered_count=2", "--data.batch_size=2", "--data.epoch_steps=[3,3]"),
+        *("--trainer.max_epochs=2", "--trainer.log_every_n_steps=1"),
+        *("--trainer.accelerator=cpu", "--trainer.precision=32-true"),
+    ]
+
+
+@pytest.fixture(scope="session")
 def rows():
     return lambda path: list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from muntin.files.checkpoints import Checkpoint
 from muntin.files.errors import require
 
-KINDS = {kind: f"muntin.training.{kind}" for kind in ("windows", "classes", "masks")}
+KINDS = {kind: f"muntin.training.{kind}" for kind in ("windows", "boxes", "classes", "masks")}
 
 
 @dataclass(frozen=True)

@@ -76,8 +76,8 @@ def report(task: "SGANTask", data: "WindowDataModule", metrics: dict[str, Any]) 
     else:
         badness = (read["parameters"] - truth["params"]).abs().nansum(1)
     worst = badness.argsort(descending=True, stable=True)[:WORST]
-    places, names = truth["index"][worst].numpy(), data.names(metrics["subset"])
-    patches = (data.examples(metrics["subset"], places)["image"] * 255).round().byte().permute(0, 2, 3, 1).numpy()
+    places, names = truth["index"][worst].numpy(), data.feed.names(metrics["subset"])
+    patches = (data.feed.examples(metrics["subset"], places)["image"] * 255).round().byte().permute(0, 2, 3, 1).numpy()
     answers = _by_window({name: value[worst] for name, value in read.items()})
     labels = _by_window({name.replace("params", "parameters"): value[worst] for name, value in truth.items()})
     cases = []

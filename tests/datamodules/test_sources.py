@@ -149,7 +149,7 @@ def test_no_picture_or_building_is_on_two_sides(pictures, data):
 def test_lsaa_gives_unlabelled_windows_beside_rendered_labels(samples, tmp_path, patches):
     data = loaded(LSAADataModule, samples.lsaa(tmp_path, patches))
     assert data.described["train"].startswith("21 rendered windows; 6 unlabelled windows")
-    assert len(set(data.unlabelled[0].store.table["group"])) == 2
+    assert len(set(data.feed.unlabelled[0].store.table["group"])) == 2
 
 
 def test_added_sources_bring_no_held_out_building(samples, tmp_path):
@@ -157,7 +157,7 @@ def test_added_sources_bring_no_held_out_building(samples, tmp_path):
     copies = samples.labelimg(tmp_path / "copies", ["train/x", "train/y"], seed=0)
     extra = [f"lsaa:{samples.lsaa(tmp_path / 'lsaa')}", f"cmp:{samples.cmp(tmp_path / 'cmp', (4, 5))}"]
     data = loaded(LabelImgDataModule, own, unlabelled=[*extra, f"labelimg:{copies}"])
-    names = {part.store.names[i].partition("#")[0] for part in data.unlabelled for i in part.indices}
+    names = {part.store.names[i].partition("#")[0] for part in data.feed.unlabelled for i in part.indices}
     assert names - {"train/x.png"} == {"train/a.png", "-a_b2_0.jpg", "-a_b2_1.jpg", "cmp_b0004"}
 
 
@@ -168,8 +168,8 @@ def test_training_boxes_follow_the_pixels(samples, tmp_path):
     picture.save(tmp_path / "a.png")
     for augment in (False, True):
         data = loaded(LabelImgDataModule, tmp_path, rendered_share=0, augment=augment)
-        data.scored["train"] = data.photographs[0]
-        for batch in (next(iter(data.train_dataloader())), data.examples("train", np.arange(1))):
+        data.feed.scored["train"] = data.feed.photographs[0]
+        for batch in (next(iter(data.train_dataloader())), data.feed.examples("train", np.arange(1))):
             bright = (batch["image"].mean(1) > batch["image"].mean((1, 2, 3))[:, None, None] * 0.6).float()
             for axis, line in enumerate((bright[:, 32], bright[:, :, 32])):
                 centres = (line * (torch.arange(64) + 0.5)).sum(1) / line.sum(1)

@@ -87,8 +87,8 @@ def test_it_learns_under_a_plain_trainer_and_its_checkpoint_opens(tmp_path):
     trainer = Trainer(accelerator="cpu", max_epochs=1, logger=False, enable_checkpointing=False)
     trainer.fit(task, data)
     trainer.save_checkpoint(tmp_path / "a.ckpt")
-    data.scored["train"] = data.rendered[0]
-    seen = data.examples("train", np.arange(21))
+    data.feed.scored["train"] = data.feed.rendered[0]
+    seen = data.feed.examples("train", np.arange(21))
     assert (
         score_windows(WindowReader.load(tmp_path / "a.ckpt").requires_grad_(False)(seen["image"]), seen)["top1"] > 0.8
     )

@@ -16,7 +16,7 @@ def on_gpu(tiny):
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-@pytest.mark.parametrize("recipe", ["sgan.yaml", "sgan_paper.yaml", "supervised_paper.yaml"])
+@pytest.mark.parametrize("recipe", ["sgan.yaml", "reader.yaml", "sgan_paper.yaml", "supervised_paper.yaml"])
 def test_the_cuda_graph_trains_like_the_eager_step(muntin, on_gpu, recipe, precision):
     options = [*on_gpu, f"--trainer.precision={precision}"]
     for name, option in {"graph": "cuda_graph=true", "eager": "cuda_graph=false", "still": "lr=1e-12"}.items():
@@ -82,3 +82,15 @@ def test_a_segmenters_cuda_graph_trains_like_the_eager_step_and_scores_alike_on_
         muntin("test", "--ckpt_path", "graph/last.ckpt", f"--trainer.accelerator={device}", "--out", device)
     gpu, cpu = (json.loads(Path(device, "metrics.json").read_text()) for device in ("cuda", "cpu"))
     assert gpu["loss"] == pytest.approx(cpu["loss"], rel=2e-2)
+
+
+@pytest.mark.parametrize("recipe", ["detector.yaml", "detector_paper.yaml"])
+def test_a_detector_learns_on_a_gpu_and_scores_alike_on_a_cpu(muntin, tiny_detector, recipe):
+    longer = ["--data.epoch_steps=[150,150]", "--data.crop=128", "--data.rendered_count=12", "--model.lr=0.002"]
+    muntin(
+        "fit", "-c", recipe, *tiny_detector, *longer, "--trainer.accelerator=cuda", "--data.batch_size=8", "--out=run"
+    )
+    for device in ("cuda", "cpu"):
+        muntin("test", "--ckpt_path", "run/best.ckpt", f"--trainer.accelerator={device}", "--out", device)
+    gpu, cpu = (json.loads(Path(device, "metrics.json").read_text()) for device in ("cuda", "cpu"))
+    assert gpu["f1"] > 0.3 and gpu["f1"] == pytest.approx(cpu["f1"], abs=0.05)

@@ -22,6 +22,7 @@ COMMANDS = {
     "test": ("muntin.training.commands", "score a checkpoint on test data, and write a report"),
     "predict": ("muntin.training.predict", "read a picture or a folder of pictures with a checkpoint"),
     "label": ("muntin.labelling.label", "label many pictures from a few, and list those worth a person's look"),
+    "facade": ("muntin.facade.facade", "from a photo or a textured model, make a 3D model with real windows"),
     "plan": ("muntin.assembly.plan", "from photos of a cube house, write the plan that builds it"),
     "export": ("muntin.training.export", "write a checkpoint as an ONNX model, or as weights alone"),
     "sweep": ("muntin.training.sweep", "run a W&B sweep file on this machine, with no account"),
@@ -75,7 +76,11 @@ def _call(name: str, args: list[str]) -> None:
             if re.match(r"-\.?\d.*,", args[at]) and args[at - 1].startswith("--"):
                 args[at - 1 : at + 1] = ["=".join(args[at - 1 : at + 1])]
         auto_cli(
-            function, args, as_positional=name in ("sweep", "label", "plan"), prog=f"muntin {name}", exit_on_error=False
+            function,
+            args,
+            as_positional=name in ("sweep", "label", "facade", "plan"),
+            prog=f"muntin {name}",
+            exit_on_error=False,
         )
 
 

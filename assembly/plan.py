@@ -6,12 +6,13 @@ from typing import Literal
 
 from muntin.assembly.document import Plan, read_design
 from muntin.assembly.instructions import write_glb, write_instructions
-from muntin.assembly.options import Options, numbers
+from muntin.assembly.options import Options
 from muntin.assembly.planner import make_plan
 from muntin.assembly.reader import HouseReader, listing, photos_in
 from muntin.assembly.recover import Recovered
 from muntin.files.errors import InputError, MuntinError, require
 from muntin.files.folders import out_folder
+from muntin.files.options import numbers
 from muntin.files.words import counted
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ data:
   init_args:
     batch_size: 80
     unlabelled_batch_size: 40
-    rendered_share: 0.75
-    rendered_count: 120000
+    rendered_share: 0.8
+    rendered_count: 100000
     hardship: 0.75
     epoch_steps: [1200, 1200]

@@ -95,12 +95,7 @@ def _read_windows(
 ) -> tuple[Image.Image, list[Marked]]:
     """A picture and its windows. The names of its other boxes are added to `ignored`."""
     annotation, picture = read_voc(label_file), read_picture(picture_file)
-    if annotation.boxes and annotation.size not in (None, picture.size):
-        raise InputError(
-            f"{label_file}: made for a picture of {'×'.join(map(str, annotation.size or ()))} pixels, but "
-            f"{picture_file.name}, turned upright, has {picture.width}×{picture.height}. "
-            "If the boxes fit it in LabelImg, save the file again there"
-        )
+    annotation.check_size(label_file, picture_file.name, picture.size)
     boxes = [(" ".join(label.lower().split()), box) for label, box in annotation.boxes]
     cells = [box for label, box in boxes if label == "cell" and has_area(box)]
     windows = []

@@ -34,6 +34,12 @@ def replacing(path: Path) -> Iterator[Path]:
                 folder.rmdir()
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file atomically."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
     with replacing(path) as scratch:

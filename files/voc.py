@@ -1,11 +1,13 @@
 """Pascal VOC XML, as LabelImg saves it."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from muntin.files.atomic import write_text
+from muntin.files.cache import digest
 from muntin.files.errors import InputError
 from muntin.files.pictures import Box
 from muntin.files.xml import number, read_xml
@@ -17,6 +19,15 @@ class Annotation:
 
     size: tuple[int, int] | None
     boxes: list[tuple[str, Box]]
+    signature: str = ""
+
+    def check_size(self, path: Path, picture: str, size: tuple[int, int]) -> None:
+        """Refuse boxes that were drawn on a picture of another size than this one's."""
+        if self.boxes and self.size not in (None, size):
+            raise InputError(
+                f"{path}: made for a picture of {'×'.join(map(str, self.size or ()))} pixels, but {picture}, turned "
+                f"upright, has {size[0]}×{size[1]}. If the boxes fit it in LabelImg, save the file again there"
+            )
 
 
 def read_voc(path: Path) -> Annotation:
@@ -35,11 +46,14 @@ def read_voc(path: Path) -> Annotation:
         round(number(path, root.findtext(f"size/{tag}", "").strip() or "0", f"the {tag}"))
         for tag in ("width", "height")
     )
-    return Annotation((width, height) if width and height else None, boxes)
+    return Annotation((width, height) if width and height else None, boxes, root.findtext("source/database", ""))
 
 
-def write_voc(path: Path, picture: str, size: tuple[int, int], boxes: Iterable[Sequence[float]]) -> None:
-    """Write boxes named `window`, in whole pixels as LabelImg needs them."""
+def write_voc(path: Path, picture: str, size: tuple[int, int], boxes: Iterable[Sequence[float]]) -> bool:
+    """Write boxes named `window`, in whole pixels as LabelImg needs them, unless a file with corrections is there."""
+    if path.exists() and not _as_written(path):
+        logging.getLogger(__name__).info("%s has corrections, so it is kept. `facade --boxes` uses them", path)
+        return False
 
     def add(parent: Element, tag: str, **values: object) -> Element:
         element = SubElement(parent, tag)
@@ -49,9 +63,25 @@ def write_voc(path: Path, picture: str, size: tuple[int, int], boxes: Iterable[S
 
     root = Element("annotation")
     SubElement(root, "filename").text = "".join(filter(str.isprintable, picture))
+    rounded = [tuple(map(round, box)) for box in boxes]
+    add(root, "source", database=_signature(("window", box) for box in rounded))
     add(root, "size", width=size[0], height=size[1], depth=3)
-    for box in boxes:
-        corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), map(round, box), strict=True))
+    for box in rounded:
+        corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))
         add(add(root, "object", name="window", pose="Unspecified", truncated=0, difficult=0), "bndbox", **corners)
     indent(root)
     write_text(path, tostring(root, "unicode") + "\n")
+    return True
+
+
+def _as_written(path: Path) -> bool:
+    """Whether a label file is one of `write_voc`'s that nobody has corrected."""
+    try:
+        annotation = read_voc(path)
+    except InputError:
+        return False
+    return annotation.signature == _signature(annotation.boxes)
+
+
+def _signature(boxes: Iterable[tuple[str, Sequence[float]]]) -> str:
+    return f"Muntin {digest([(name, *map(float, box)) for name, box in boxes])}"

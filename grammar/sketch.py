@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from muntin.files.pictures import Box
 from muntin.grammar.canvas import outline
 from muntin.grammar.structure import PATCH
 
@@ -20,22 +21,27 @@ def sketch(patch: Image.Image, read: Mapping[str, Any], colour: str, side: int =
         colour: The lines' colour.
         side: The result's side in pixels.
     """
-    known = {name: value for name, value in read.items() if not (isinstance(value, float) and math.isnan(value))}
     picture = patch.resize((side, side), Image.Resampling.BICUBIC)
-    pen = ImageDraw.Draw(picture)
-    x0, y0, x1, y1 = (value * side / PATCH for value in known.get("parameters", (5, 5, 59, 59))[:4])
+    x0, y0, x1, y1 = (value * side / PATCH for value in read.get("parameters", (5, 5, 59, 59))[:4])
+    draw_structure(ImageDraw.Draw(picture), (x0, y0, x1, y1), read, colour, 2)
+    return picture
+
+
+def draw_structure(pen: ImageDraw.ImageDraw, box: Box, read: Mapping[str, Any], colour: Any, width: int) -> None:
+    """A window's outline and bars in `box`, from what `sketch` takes. None stands for unknown too."""
+    known = {name: value for name, value in read.items() if isinstance(value, int | float) and not math.isnan(value)}
+    x0, y0, x1, y1 = box
     rows, cols = int(known.get("rows", 1)), int(known.get("cols", 1))
     edges = [0, known["transom"], 1] if "transom" in known else [row / rows for row in range(rows + 1)]
     levels = [y0 + (y1 - y0) * edge for edge in edges]
     shape = outline((x0, y0, x1, y1), min(levels[1] - y0, (y1 - y0) / 4) * known.get("arch", 0))
-    pen.line([*shape, shape[0]], colour, 2)
+    pen.line([*shape, shape[0]], colour, width)
     for row in range(rows):
         if row:
-            pen.line([(x0, levels[row]), (x1, levels[row])], colour, 2)
+            pen.line([(x0, levels[row]), (x1, levels[row])], colour, width)
         panes = cols if row else int(known.get("top_cols", cols))
         for x in (x0 + (x1 - x0) * i / panes for i in range(1, panes)):
-            pen.line([(x, levels[row]), (x, levels[row + 1])], colour, 2)
-    return picture
+            pen.line([(x, levels[row]), (x, levels[row + 1])], colour, width)
 
 
 def boxed(picture: Image.Image, boxes: Mapping[str, np.ndarray], side: int = 1024) -> Image.Image:

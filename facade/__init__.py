@@ -1,0 +1,1 @@
+"""From photos and textured models to walls, windows, a scene, and 3D files."""

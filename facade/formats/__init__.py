@@ -1,0 +1,1 @@
+"""Readers and writers of 3D files, one building at a time."""

@@ -1,6 +1,7 @@
 """Muntin reads buildings from pictures."""
 
 import argparse
+import gc
 import importlib
 import json
 import logging
@@ -44,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     name = parser.parse_args(argv[:1] or ["--help"]).command
 
+    gc.set_threshold(50_000)  # Importing torch and timm makes a million lasting objects, and collecting slows it.
     from muntin.files.errors import MuntinError
 
     log = logging.getLogger("muntin")

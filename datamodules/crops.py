@@ -78,7 +78,7 @@ class CropFeed:
         def cut(step: int, place: int) -> tuple[np.ndarray, np.ndarray]:
             rng = np.random.default_rng([seed, rank, step, place])
             store = self.stores["rendered" if place < self.rendered_in_batch else "train"]
-            return random_crop(*store[rng.integers(len(store))], settings.crop, settings.augment, rng)
+            return random_crop(*store[int(rng.integers(len(store)))], settings.crop, settings.augment, rng)
 
         def make(step: int) -> Batch:
             crops = spread(partial(cut, step), range(settings.batch_size))

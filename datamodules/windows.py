@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class WindowDataModule(BaseDataModule):
         self.root = Path(root).expanduser().absolute() if root else None
         self.hparams["root"] = self.root and str(self.root)
         self.extras = [_parse_source(entry) for entry in unlabelled or []]
-        self.settings = self.hparams
+        self.settings: Any = self.hparams
         self.feed: PatchFeed | CropFeed = (CropFeed if crop else PatchFeed)(self.settings)
         self.eval_batch_size = 1 if crop else self.eval_batch_size
 

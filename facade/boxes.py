@@ -25,7 +25,7 @@ class GivenBoxes:
         require(self.files or not source, f"{source}: no LabelImg files here (.xml, in PascalVOC format)")
 
     def read(self, stems: tuple[str, ...], picture: Image.Image) -> tuple[np.ndarray, list[str]] | None:
-        """The boxes and names in the file of the first stem that has one. A box named `cell` marks a pane, not a window."""
+        """The boxes and their names, from the first stem that has a file. A `cell` is a pane, and is left out."""
         paths = next((self.files[stem.lower()] for stem in stems if stem.lower() in self.files), None)
         if not paths:
             return None
@@ -47,4 +47,4 @@ def save_boxes(folder: Path, stem: str, picture: Image.Image, boxes: np.ndarray,
         and not file
     ):
         with replacing(folder / f"{stem}.jpg") as scratch:
-            picture.save(scratch, quality=92)
+            Image.fromarray(np.asarray(picture)).save(scratch, quality=92)  # Without the photo's metadata.

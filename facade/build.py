@@ -40,7 +40,7 @@ class Built:
     """A building with its windows.
 
     Args:
-        surfaces: For each part that got windows, all its surfaces with the openings cut. Uncut ones are the same objects.
+        surfaces: For each part that got windows, all its surfaces. Those with no opening are the same objects.
         shapes: Each cluster's solids.
         unbuilt: Instances that overlap an earlier one or leave their wall.
     """
@@ -61,7 +61,7 @@ def build(
     """Put the instances into their walls. With `slab`, a wall becomes a solid of its own, as a photo's must."""
     built, replaced = Built(building), defaultdict[Part, dict[Piece, list[Surface]]](dict)
     for wall, instances in placed.items():
-        holes, depths = [], []
+        holes, depths = list[shapely.Polygon](), list[float]()
         inside = wall.outline.buffer(-CLEAR, join_style="mitre")
         for number, instance in enumerate(instances, 1):
             if (transform := instance.transform) is None:
@@ -131,8 +131,9 @@ class _Faces:
         self.points.extend(points := np.concatenate(rings))
         self.shows.extend(points[:, :2] if shows is None else shows)
 
-    def add_side(self, a: np.ndarray, b: np.ndarray, depth: float) -> None:
+    def add_side(self, edge: np.ndarray, depth: float) -> None:
         """From an edge with the wall on its left, straight back."""
+        a, b = edge
         inward = np.array([a[1] - b[1], b[0] - a[0]]) * WRAP / np.linalg.norm(b - a)
         corners = np.array([b, a, a - (0, 0, depth), b - (0, 0, depth)])
         self.add([corners], corners[:, :2] + np.outer((0, 0, 1, 1), inward))
@@ -167,8 +168,8 @@ def _slab(wall: Wall, holes: list[shapely.Polygon], depths: list[float]) -> dict
     rings = _rings(shapely.Polygon(wall.shapes[0].exterior, [hole.exterior for hole in holes]))
     faces.add(rings)
     faces.add([ring[::-1] - (0, 0, thickness) for ring in rings])
-    for a, b in _edges(rings):
-        faces.add_side(a, b, thickness)
+    for edge in _edges(rings):
+        faces.add_side(edge, thickness)
     return {wall.pieces[0]: [faces.surface()]}
 
 
@@ -185,7 +186,7 @@ def _pockets(wall: Wall, holes: list[shapely.Polygon], depths: list[float]) -> d
             edges = _edges(rings)
             middles = shapely.points(edges.mean(1)[:, :2])
             for edge, hole in zip(*tree.query(middles, "dwithin", 1e-7), strict=True):
-                faces.add_side(*edges[edge], depths[hole])
+                faces.add_side(edges[edge], depths[hole])
                 rims[hole].append(edges[edge, 0])
                 owners[hole] = faces
     for hole, points in rims.items():

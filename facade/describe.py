@@ -75,7 +75,7 @@ def describe(walls: Sequence[SeenWall], group: Grouping, first: int) -> tuple[li
             legible=found.legible,
             guess=None if found.legible else found.structure,
             materials=materials(seen[found.members], found.structure, found.legible),
-            grammar=_grammar(found.structure if found.legible else None, *typical[number], room[found.members].min()),
+            grammar=_grammar(found.structure if found.legible else None, typical[number], room[found.members].min()),
         )
         for number, found in enumerate(groups)
     ]
@@ -94,8 +94,9 @@ def describe(walls: Sequence[SeenWall], group: Grouping, first: int) -> tuple[li
     return clusters, instances
 
 
-def _grammar(structure: Structure | None, width: float, height: float, room: float) -> Window:
+def _grammar(structure: Structure | None, size: np.ndarray, room: float) -> Window:
     """With no structure, a plain opening."""
+    width, height = size.tolist()
     if structure is None:
         return Window(
             width=width, height=height, border=Border(width=0, frame=Frame(width=0, layout=Cell(ring=0, depth=0)))

@@ -51,8 +51,8 @@ class Eyes(nn.Module):
         )
         answers = [self._answers(patches[start : start + BATCH]) for start in range(0, len(patches), BATCH)]
         table = np.concatenate([np.zeros((0, 3 * MAX_COUNT + 8)), *answers])
-        *counts, rest = np.split(table, [MAX_COUNT, 2 * MAX_COUNT, 3 * MAX_COUNT], 1)
-        return Sightings(boxes, patches, *counts, rest[:, :2], rest[:, 2], rest[:, 3], rest[:, 4:])
+        rows, cols, top_cols, rest = np.split(table, [MAX_COUNT, 2 * MAX_COUNT, 3 * MAX_COUNT], 1)
+        return Sightings(boxes, patches, rows, cols, top_cols, rest[:, :2], rest[:, 2], rest[:, 3], rest[:, 4:])
 
     @torch.no_grad()
     def _answers(self, patches: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ class Eyes(nn.Module):
             features, classes, geometry = reader.study(as_pictures(padded, reader))
         *counts, arch = (classes / reader.temperature).split(MAX_COUNT, 1)
         # An output that no label has taught says the plainest thing: a square top, and a top row like the others.
-        taught_top, taught_arch = reader.head.taught.tolist()
+        taught_top, taught_arch = reader.get_buffer("head.taught").tolist()
         arch = arch.sigmoid() * taught_arch
         shares = [logits.softmax(1) for logits in (*counts[:2], counts[2 if taught_top else 1])]
         legible = reader.legibility(features).sigmoid() if reader.legibility else torch.ones_like(arch)

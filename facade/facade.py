@@ -26,8 +26,8 @@ from muntin.files.words import counted
 
 log = logging.getLogger(__name__)
 
-COLUMNS = ("image", "xmin", "ymin", "xmax", "ymax", "cluster", "rows", "cols", "transom", "top_cols", "arch")
-COLUMNS += ("confidence", "legible")
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+COLUMNS = ("image", *CORNERS, "cluster", "rows", "cols", "transom", "top_cols", "arch", "confidence", "legible")
 ALIASES = {"collada": ["dae"], "gml": ["citygml"], "all": list(WRITERS)}
 
 
@@ -205,6 +205,6 @@ def _write_table(folder: Path, scenes: dict[str, Scene]) -> None:
                     int(bool(read.arch)),
                 )
                 image = stem if scene.source.kind == "photo" else instance.wall
-                yield image, *(box or [None] * 4), instance.cluster, *shape, instance.confidence, legible
+                yield image, *(box or ("",) * 4), instance.cluster, *shape, instance.confidence, legible
 
     write_table(folder / TABLE, COLUMNS, rows())

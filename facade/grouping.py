@@ -39,7 +39,7 @@ class Group:
 
 @dataclass
 class Spots:
-    """Where each window is: its wall's number, its box on that wall, and its width and height in the source's pixels."""
+    """Each window's wall by number, its box on that wall, and its width and height in the source's pixels."""
 
     walls: np.ndarray
     boxes: np.ndarray

@@ -47,14 +47,14 @@ class Neighbours:
             # A building's own far side of a thin wall also faces back, from behind.
             behind = 0.01 if other == own else self.gap / 2
             facing = (sides[:, 2] < -0.95) & (corners[..., 2].min(1) > -behind) & (corners[..., 2].mean(1) < self.gap)
-            twin = (other == own) & (np.abs(corners[..., 2]).max(1) < 0.01) & self._two_sided(corners, sides)
+            twin = (other == own) & (np.abs(corners[..., 2]).max(1) < 0.01) & self._open_air(corners, sides)
             covers += shapely.polygons(corners[facing & ~twin][..., :2]).tolist()
             if other != own:  # Its own eaves hide nothing.
                 covers += self._under(corners[sides[:, 1] > 0.2], base)
         return shapely.union_all(shapely.make_valid(np.array(covers, object)), grid_size=1e-4)
 
-    def _two_sided(self, corners: np.ndarray, sides: np.ndarray) -> bool:
-        """Whether nothing stands before the wall, so that a face which looks back is only the wall's other side."""
+    def _open_air(self, corners: np.ndarray, sides: np.ndarray) -> bool:
+        """Whether no roof lies before the wall. A face on it that looks back is then only its other side."""
         return not ((sides[:, 1] > 0.2) & (corners[..., 2].max(1) > 2 * self.gap)).any()
 
     def _under(self, roofs: np.ndarray, base: float) -> list[shapely.Geometry]:

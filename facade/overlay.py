@@ -13,7 +13,7 @@ from muntin.facade.scene import Cluster, Instance, SceneWall
 from muntin.files.atomic import write_bytes
 from muntin.grammar.sketch import draw_structure
 
-SIDE, SHEET, MOST = 1600, 2000, 30
+SIDE, SHEET, MOST = 1600, 2000, 20
 """The longest side of one wall's picture, the width of a sheet of walls, and the most walls on it."""
 
 
@@ -35,13 +35,13 @@ class Overlay:
         titled: bool,
     ) -> None:
         scale = min(
-            SIDE / max(picture.size), 28 * wall.size[0] / picture.width if titled else max(1, 800 / max(picture.size))
+            SIDE / max(picture.size), 20 * wall.size[0] / picture.width if titled else max(1, 800 / max(picture.size))
         )
         drawn = picture.resize([max(round(side * scale), 1) for side in picture.size], reducing_gap=2)
         pen, step = ImageDraw.Draw(drawn), np.tile(np.divide(drawn.size, wall.pixels or picture.size), 2)
         for instance in instances:
             if instance.box:
-                cluster, (x0, y0, x1, y1) = clusters[instance.cluster], (instance.box * step).tolist()
+                cluster, (x0, y0, x1, y1) = clusters[instance.cluster], np.multiply(instance.box, step).tolist()
                 colour = tuple(round(255 * value) for value in colorsys.hsv_to_rgb(0.14 + cluster.id * 0.382, 0.85, 1))
                 plain = cluster.structure is cluster.guess
                 draw_structure(

@@ -13,6 +13,7 @@ from muntin.facade.textures import Texture, TextureFiles
 from muntin.facade.walls import Piece, Wall
 from muntin.files.errors import require
 
+SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], float)
 TEXTURE = 4096
 """The longest side of a wall's texture, in pixels, which every viewer can hold."""
 
@@ -21,7 +22,7 @@ WINDOW_SHARE = 0.55
 
 
 def straightened(picture: Image.Image, corners: np.ndarray, aspect: float | None, path: Path) -> Image.Image:
-    """The rectangle with these (4, 2) corners, in any order, seen straight on. `aspect` is its width over its height."""
+    """The rectangle with these (4, 2) corners, in any order, seen straight on. `aspect` is width over height."""
     size = np.array(picture.size)
     near = ((corners > -size) & (corners < 2 * size)).all()
     require(near, f"{path}: --corners lie far outside its {picture.width}×{picture.height} pixels")
@@ -34,7 +35,7 @@ def straightened(picture: Image.Image, corners: np.ndarray, aspect: float | None
     upright = np.abs(sides[:, 1]) / np.linalg.norm(sides, axis=1)
     first = int(upright[::2].sum() > upright[1::2].sum())
     corners = np.roll(corners, -first - 2 * (sides[first, 0] < 0), 0)
-    from_square = cv2.getPerspectiveTransform(np.float32([(0, 0), (1, 0), (1, 1), (0, 1)]), corners.astype(np.float32))
+    from_square = cv2.getPerspectiveTransform(SQUARE.astype(np.float32), corners.astype(np.float32))
     aspect = aspect or _aspect(from_square, size)
     height = np.linalg.norm(corners[[3, 2]] - corners[:2], axis=1).max()
     height = min(height, (2 * size.prod() / aspect) ** 0.5)
@@ -58,7 +59,7 @@ def _aspect(from_square: np.ndarray, size: np.ndarray) -> float:
 
 
 def storey_pixels(boxes: np.ndarray, picture_height: int) -> float:
-    """A storey's height in pixels: the usual step from a window to the one above it, or else a guess from their size."""
+    """A storey's height in pixels: the usual step from a window to the one above, or else a guess from their size."""
     boxes = boxes[(boxes[:, 2:] - boxes[:, :2]).min(1) > 0.99][:2000]
     if not len(boxes):
         return picture_height / 3
@@ -83,9 +84,8 @@ def as_texture(picture: Image.Image) -> Texture:
 
 def photo_model(path: Path, name: str, texture: Texture, size: tuple[float, float]) -> Model:
     """A wall of this width and height that stands on the x axis and faces -y."""
-    uvs = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], float)
-    ring = np.insert(uvs * size, 1, 0, axis=1)
-    surface = polygon([ring], [uvs], Material(WHITE, texture, "wall"), role=Role("WallSurface"))
+    ring = np.insert(SQUARE * size, 1, 0, axis=1)
+    surface = polygon([ring], [SQUARE], Material(WHITE, texture, "wall"), role=Role("WallSurface"))
     return Model(
         path, "photo", Place(), lambda: iter([Building([Part(name, surfaces=[surface])])]), TextureFiles(path.parent)
     )

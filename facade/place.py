@@ -64,7 +64,7 @@ class Place(BaseModel):
                 east, north = degree * math.cos(latitude), degree * squash / bend
                 place.metres, digits = ((north, east, 1) if place.north_first else (east, north, 1)), 5
             elif system.is_projected:  # Many files put east first, whatever their system says.
-                place.metres, place.north_first = (units[0], units[0], units[-1]), north_first and mirrored
+                place.metres, place.north_first = (units[0], units[0], units[-1]), bool(north_first and mirrored)
             require(not system.is_geocentric, f"{path}: geocentric coordinates have no up; reproject it first")
         size = (high - low) * place.metres
         require(

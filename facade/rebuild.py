@@ -8,7 +8,7 @@ import numpy as np
 from muntin.facade.inputs import Input, open_model
 from muntin.facade.outputs import Outputs, Result, check_room, with_progress, write_photo
 from muntin.facade.photo import photo_model
-from muntin.facade.scene import Scene, by_wall
+from muntin.facade.scene import SceneWall, Scene, by_wall
 from muntin.facade.settings import Settings
 from muntin.facade.textures import Texture
 from muntin.facade.walls import walls_of
@@ -30,7 +30,7 @@ def from_scene(job: Input, settings: Settings) -> Result:
         model = photo_model(source, scene.walls[0].building, texture, scene.walls[0].size)
         return write_photo(job, settings, model, scene, texture, picture)
 
-    model, waiting = open_model(source, scene.source.up, scene.source.unit), defaultdict(list)
+    model, waiting = open_model(source, scene.source.up, scene.source.unit), defaultdict[str, list[SceneWall]](list)
     for entry in scene.walls:
         waiting[entry.building] += [entry] * bool(on_each[entry.id])
     with ExitStack() as stack:

@@ -32,7 +32,7 @@ class Source(Node):
 
 
 class SceneWall(Node):
-    """A wall: its bottom-left corner and its axes in the local frame, its size in metres, and its picture's in pixels."""
+    """A wall: its bottom-left corner and its axes in the local frame, its size in metres, and its picture's."""
 
     id: str
     building: str

@@ -155,7 +155,7 @@ def find_walls(part: Part, grain: float) -> list[Wall]:
             for place in np.flatnonzero(
                 (np.abs(sides[:, 2]) < LEAN * sizes) & (sizes > 1e-5) & bool(len(mesh.triangles))
             ):
-                pieces.append(Piece(surface, np.arange(len(mesh.triangles)) if whole else place[None]))
+                pieces.append(Piece(surface, np.arange(len(mesh.triangles)) if whole else np.array([place])))
                 normals.append(sides[place])
     if not pieces:
         return []

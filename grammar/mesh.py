@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import shapely
@@ -69,7 +70,7 @@ def flat(polygon: shapely.Polygon) -> Mesh:
     """A polygon in the plane z = 0, facing up."""
     rings = [shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(shapely.orient_polygons(polygon))]
     starts = np.cumsum([0, *map(len, rings)]).tolist()
-    face = [list(range(start, end)) for start, end in zip(starts, starts[1:], strict=False)]
+    face = [list(range(start, end)) for start, end in pairwise(starts)]
     return Mesh(np.c_[np.concatenate(rings), np.zeros(starts[-1])], [face])
 
 

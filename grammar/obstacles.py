@@ -1,6 +1,7 @@
 """What stands before a window in a street, as see-through layers that fit on any window's tile."""
 
 import math
+from itertools import pairwise
 from random import Random
 
 import cv2
@@ -61,8 +62,8 @@ def render_shutters(rng: Random) -> np.ndarray:
     layer.rectangle((-reach, -reach / 2, WIDTH + reach, bottom), colour)
     pitch, louvres, stile = u(0.04, 0.09), shade(colour, u(0.3, 0.95)), u(0.03, 0.09) * 2 / max(leaves, 2)
     rails = [0, *([] if leaves == 1 else sorted(u(0.25, 0.75) * HEIGHT for _ in range(rng.randrange(3)))), bottom]
-    for x0, x1 in zip(edges := np.linspace(-reach, WIDTH + reach, leaves + 1).tolist(), edges[1:], strict=False):
-        for top, end in zip(rails, rails[1:], strict=False):
+    for x0, x1 in pairwise(np.linspace(-reach, WIDTH + reach, leaves + 1).tolist()):
+        for top, end in pairwise(rails):
             for y in np.arange(top + 0.06, end - 0.05, pitch).tolist():
                 layer.line([(x0 + stile, y), (x1 - stile, y)], louvres, 2)
         layer.line([(x0, 0), (x0, bottom)], shade(colour, u(0.4, 0.9)), rng.randint(1, 3))

@@ -48,6 +48,7 @@ def boxed(picture: Image.Image, boxes: Mapping[str, np.ndarray], side: int = 102
     """The picture within `side` pixels, with (n, 4) boxes by colour."""
     small = picture.copy()
     small.thumbnail((side, side))
+    small.info = {}
     pen = ImageDraw.Draw(small)
     for colour, some in boxes.items():
         for box in some * small.width / picture.width:

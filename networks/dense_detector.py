@@ -49,7 +49,7 @@ class DenseDetector(nn.Module):
         steps = [(torch.arange(size, device=answer.device) + 0.5) * STRIDE for size in answer.shape[2:]]
         places = torch.stack(torch.meshgrid(steps[1], steps[0], indexing="xy"), -1).flatten(0, 1)
         logits, offsets, log_sizes = answer.flatten(2).mT.split([1, 2, 2], -1)
-        sizes = log_sizes.clamp(-1, 4.5).exp() * STRIDE
+        sizes = log_sizes.clamp(-1.0, 4.5).exp() * STRIDE
         centres = places + offsets * sizes / 2
         return torch.cat([centres - sizes / 2, centres + sizes / 2], -1), logits[..., 0], places
 

@@ -1,7 +1,7 @@
 """A window detector of either architecture, and its search through the scales of a picture of any size."""
 
 import math
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,7 +22,7 @@ from muntin.networks.region_detector import RegionDetector
 
 Architecture = Literal["dense", "faster_rcnn"]
 
-BEST = 32
+BEST = 40
 """The size at which windows are found best: the side, in pixels, of a square of their area."""
 
 SIZES = (9, 18, 64, 130)
@@ -134,7 +134,7 @@ def _tiles(length: int) -> list[tuple[int, int, float, float]]:
     # Neighbours share a strip, so that rounding loses no box between them. The vote merges what both saw.
     return [
         (start, end + OVERLAP, start + OVERLAP / 2 - 4 if i else 0, end + OVERLAP / 2 + 4 if i < count - 1 else length)
-        for i, (start, end) in enumerate(zip(starts, starts[1:], strict=False))
+        for i, (start, end) in enumerate(pairwise(starts))
     ]
 
 
@@ -152,7 +152,7 @@ def _merged(seen: Tensor) -> Tensor:
 
 def _vote(looks: list[tuple[float, Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     """Each window's box and score, averaged over the looks that see its size, whether or not they found it."""
-    boxes, scores = (torch.cat([look[column] for look in looks]) for column in (1, 2))
+    boxes, scores = torch.cat([look[1] for look in looks]), torch.cat([look[2] for look in looks])
 
     def trust(scale: float, of: Tensor) -> Tensor:
         return torch.from_numpy(np.interp((_sizes(of) * scale).log(), np.log(SIZES), (0.05, 1, 1, 0.05))).float()

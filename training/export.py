@@ -1,9 +1,11 @@
 """The `export` command."""
 
+import io
 import logging
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -16,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def export(ckpt_path: str, out: str = "model.onnx", regressor_path: str | None = None) -> Path:
-    """Write a checkpoint as one ONNX file that takes any number of RGB pictures from 0 to 1.
+    """Write a checkpoint as one ONNX file that takes any number of RGB pictures from 0 to 1 (Faster R-CNN, one).
 
     The file is kept only if ONNX Runtime gives the same answers as PyTorch.
 
@@ -34,28 +36,31 @@ def export(ckpt_path: str, out: str = "model.onnx", regressor_path: str | None =
     require(path.suffix.lower() == ".onnx", f"{path}: --out must end in .onnx or .safetensors")
     if not all(find_spec(name) for name in ("onnx", "onnxscript", "onnxruntime")):
         raise MuntinError("export needs the `export` extra: in Muntin's checkout, run pip install '.[export]'")
+    import onnx
     import onnxruntime
 
     checkpoint = read_checkpoint(ckpt_path)
     kind = kind_of(checkpoint)
     reader = kind.load(checkpoint, ckpt_path, regressor_path)
-    pictures = torch.rand(3, *reader.picture_shape, generator=torch.Generator().manual_seed(0))
+    single = getattr(reader, "one_at_a_time", False)
+    pictures = torch.rand(1 if single else 3, *reader.picture_shape, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         expected = reader(pictures)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            reader,
-            (pictures[:2],),
-            input_names=["image"],
-            output_names=list(expected),
-            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
-            verbose=False,
-        )
-    assert program
-    program.model.metadata_props.update({"trained_on": checkpoint["muntin"]["trained_on"], **kind.metadata(reader)})
+        names: dict[str, Any] = {"input_names": ["image"], "output_names": list(expected), "verbose": False}
+        if single:  # Its shapes depend on what it finds, which only the tracing exporter follows.
+            torch.onnx.export(reader, (pictures,), traced := io.BytesIO(), dynamo=False, **names)  # type: ignore[arg-type]
+            model = onnx.load_from_string(traced.getvalue())
+        else:
+            program = torch.onnx.export(
+                reader, (pictures[:2],), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), **names
+            )
+            assert program
+            model = program.model_proto
+    onnx.helper.set_model_props(model, {"trained_on": checkpoint["muntin"]["trained_on"], **kind.metadata(reader)})
     with replacing(path) as scratch:
-        program.save(scratch, external_data=False)
+        onnx.save(model, scratch)
         answers = onnxruntime.InferenceSession(scratch).run(None, {"image": pictures.numpy()})
         for (name, value), answer in zip(expected.items(), answers, strict=True):
             if not torch.allclose(

@@ -1,5 +1,6 @@
 """What the CityGML reader and writer share: names, and reading a file one member at a time."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,8 @@ def name_of(element: Element) -> str:
     return str(element.tag.rpartition("}")[2])
 
 
-def members(path: Path) -> Iterator[Element]:
-    """The children of the file's root. Each is dropped from memory when the next is asked for."""
+def members(path: Path, root: dict[str, Any] | None = None) -> Iterator[Element]:
+    """The children of the file's root, of which only one is in memory. `root` gets its `nsmap` and `attrib`."""
     # Real files use prefixes that they never declare. That one error is mended, and any other is refused.
     with path.open("rb") as file:
         events = etree.iterparse(
@@ -45,12 +46,13 @@ def members(path: Path) -> Iterator[Element]:
                     element.tag == f"{CORE}CityModel",
                     f"{path}: not CityGML 2.0; convert it, with citygml-tools for example",
                 )
+                (root if root is not None else {}).update(nsmap=element.nsmap, attrib=dict(element.attrib))
             depth += 1 if event == "start" else -1
             if event == "end" and element.tag[0] != "{" and ":" in element.tag:
                 element.tag = "{{urn:undeclared:{}}}{}".format(*element.tag.split(":", 1))
             if event == "end" and depth == 1:
                 _refuse_errors(events, path)
-                yield element
+                yield copy.deepcopy(element)  # Clearing one that Python still points into is slow.
                 element.clear()
                 while element.getprevious() is not None:
                     del element.getparent()[0]

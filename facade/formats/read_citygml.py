@@ -33,9 +33,8 @@ Looks = Mapping[str, Any]
 
 
 def read_citygml(path: Path) -> Model:
-    reader, extent, crs, root = _Reader(path), Extent(), None, None
-    for place, member in enumerate(members(path)):
-        root = root or {"nsmap": member.getparent().nsmap, "attrib": dict(member.getparent().attrib)}
+    reader, extent, crs, root = _Reader(path), Extent(), None, dict[str, Any]()
+    for place, member in enumerate(members(path, root)):
         crs = crs or next(iter(member.xpath("descendant-or-self::*/@srsName")), None)
         if name_of(member) == "appearanceMember":  # It may come after the buildings that it paints.
             reader.shared |= reader.looks(member)

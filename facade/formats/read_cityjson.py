@@ -55,7 +55,7 @@ class _Reader:
         self.theme: str | None = self.appearance.get("default-theme-texture")
 
     def buildings(self, place: Place) -> Iterator[Building]:
-        points, children, seen = place.to_local(self.points), defaultdict(list), set()
+        points, children, seen = place.to_local(self.points), defaultdict(list), set[str]()
         for name, entry in self.objects.items():
             parent = next((parent for parent in entry.get("parents", []) if parent in self.objects), None)
             children[parent if entry["type"].endswith(KIN) else None].append(name)
@@ -83,7 +83,7 @@ class _Reader:
             for entry in semantics.get("surfaces", [])
         ]
         self.theme = self.theme or next(iter(looks), None)
-        texture = looks.get(self.theme) or next(iter(looks.values()), {})
+        texture: dict[str, Any] = looks.get(self.theme) or next(iter(looks.values()), {})
         paint: dict[str, Any] = next(iter(geometry.get("material", {}).values()), {})
         columns = (geometry["boundaries"], semantics.get("values"), texture.get("values"), paint.get("values"))
         for rings, meaning, mapped, painted in _polygons(columns, DEPTHS[geometry["type"]]):

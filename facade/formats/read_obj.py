@@ -66,7 +66,7 @@ def read_obj(path: Path, up: str | None, unit: float) -> Model:
     points = points @ FROM_Y_UP if up == "y" else points
     place = Place.around(points.min(0), points.max(0), None, path)
     points, rounded = place.to_local(points), (points == points.astype(np.float32)).all()
-    grain = max(unit * 10.0 ** -max(digits, 3), float(np.spacing(np.abs(np.float32(place.origin)).max())) * rounded)
+    grain = max(unit * 10.0 ** -max(digits, 3), float(np.spacing(np.float32(np.abs(place.origin).max()))) * rounded)
 
     def buildings() -> Iterator[Building]:
         return (Building([Part(name, surfaces=surfaces(name, points))]) for name in objects)

@@ -176,7 +176,8 @@ class CityGMLWriter(Writer):
                 rings += f"<gml:{side}><gml:LinearRing{f' gml:id={own!r}' if uvs else ''}><gml:posList>"
                 rings += f"{' '.join([written[i] for i in closed])}</gml:posList></gml:LinearRing></gml:{side}>"
                 if uvs:
-                    mapped += f'<app:textureCoordinates ring="#{own}">{" ".join([uvs[i] for i in closed])}</app:textureCoordinates>'
+                    places = " ".join([uvs[i] for i in closed])
+                    mapped += f'<app:textureCoordinates ring="#{own}">{places}</app:textureCoordinates>'
             text.append(f'<gml:surfaceMember><gml:Polygon gml:id="{name}">{rings}</gml:Polygon></gml:surfaceMember>\n')
             textured = f'<app:target uri="#{name}"><app:TexCoordList>{mapped}</app:TexCoordList></app:target>\n'
             look.append(textured if uvs else f"<app:target>#{name}</app:target>")
@@ -239,5 +240,6 @@ def _attributes(attributes: dict[str, Any]) -> str:
     for name, value in attributes.items():
         kind = {int: "int", float: "double"}.get(type(value), "string")
         value = escape(xml_text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)))
-        text += f"<gen:{kind}Attribute name={quoteattr(xml_text(name))}><gen:value>{value}</gen:value></gen:{kind}Attribute>"
+        text += f"<gen:{kind}Attribute name={quoteattr(xml_text(name))}>"
+        text += f"<gen:value>{value}</gen:value></gen:{kind}Attribute>"
     return text

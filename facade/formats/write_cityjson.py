@@ -95,7 +95,7 @@ class CityJSONWriter(Writer):
         entry |= {"parents": [part.parent.id]} if part.parent else {}
         if children := [other.id for other in built.building.parts if other.parent is part]:
             entry["children"] = children
-        roles, levels = Roles(part), defaultdict(list)
+        roles, levels = Roles(part), defaultdict[str, list[Any]](list)
         for surface in part.surfaces:
             pairs = roles.split(surface) if surface.lod >= "2" and building else [(None, surface)]
             levels[min(surface.lod, "3")] += [(role, one, one.mesh.points) for role, one in pairs]
@@ -137,7 +137,7 @@ class CityJSONWriter(Writer):
         geometry: dict[str, Any] = {"type": "MultiSurface", "lod": lod}
         geometry["boundaries"] = [[[final[i] for i in ring] for ring in face] for face in boundaries]
         if roles:
-            surfaces = [role.attributes | {"type": role.kind} for role in roles]
+            surfaces: list[dict[str, Any]] = [role.attributes | {"type": role.kind} for role in roles]
             for window, wall in walls.items():
                 surfaces[roles[window]]["parent"] = roles[wall]
                 surfaces[roles[wall]].setdefault("children", []).append(roles[window])

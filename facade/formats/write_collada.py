@@ -27,7 +27,8 @@ class ColladaWriter(Writer):
                 name = self.clusters[cluster] = self.names(f"cluster{cluster}")
                 self._put("nodes", f'<node id="{name}" name="{name}">{self._geometries(shape)}</node>')
         for part in built.building.parts:
-            text = f'<node id="{self.names(part.id)}" name={quoteattr(xml_text(part.id))}>{self._geometries(built.shown(part))}\n'
+            text = f'<node id="{self.names(part.id)}" name={quoteattr(xml_text(part.id))}>'
+            text += self._geometries(built.shown(part)) + "\n"
             for copy in built.copies[part]:
                 name, matrix = self.names(copy.name), lines("%.9g ", copy.matrix.ravel())
                 text += f'<node id="{name}" name="{name}"><matrix>{matrix}</matrix>'
@@ -40,7 +41,8 @@ class ColladaWriter(Writer):
             '<?xml version="1.0" encoding="utf-8"?>\n',
             '<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema" version="1.4.1">\n<asset><contributor>',
             f"<authoring_tool>Muntin</authoring_tool><comments>place {place}</comments></contributor>",
-            f'<created>{now}</created><modified>{now}</modified><unit name="meter" meter="1"/><up_axis>Z_UP</up_axis></asset>\n',
+            f"<created>{now}</created><modified>{now}</modified>",
+            '<unit name="meter" meter="1"/><up_axis>Z_UP</up_axis></asset>\n',
         )
         for name in ("images", "effects", "materials", "geometries", "nodes"):
             if name in self.libraries:
@@ -75,9 +77,9 @@ class ColladaWriter(Writer):
                 f"{text}<p>{lines('%d ', surface.mesh.triangles.ravel())}</p></triangles></mesh></geometry>",
             )
             instances += (
-                f'<instance_geometry url="#{name}"><bind_material><technique_common><instance_material symbol="{material}" '
-                f'target="#{self._material(surface.material)}">{bound}</instance_material></technique_common>'
-                "</bind_material></instance_geometry>"
+                f'<instance_geometry url="#{name}"><bind_material><technique_common>'
+                f'<instance_material symbol="{material}" target="#{self._material(surface.material)}">{bound}'
+                "</instance_material></technique_common></bind_material></instance_geometry>"
             )
         return instances
 

@@ -1,6 +1,7 @@
 """Writing GLB: a node for each object, and below it a node for each window, whose cluster's mesh they share."""
 
 import json
+import re
 import struct
 from collections import defaultdict
 from typing import Any
@@ -42,7 +43,7 @@ class GLBWriter(Writer):
                     "scale": scale.round(7).tolist(),
                 }
                 children.append(self._append("nodes", {"name": copy.name, "mesh": self.meshes[copy.cluster]} | placed))
-            mesh = self._mesh(part.id, built.shown(part), FROM_Y_UP.T)
+            mesh = self._mesh(re.sub("[{}]", "", part.id), built.shown(part), FROM_Y_UP.T)  # Braces crash trimesh.
             node = {"name": part.id, "mesh": mesh, "children": children or None, "extras": part.attributes or None}
             below[part.parent].append(self._append("nodes", node))
         self.roots += below[None]

@@ -17,6 +17,7 @@ from PIL import Image
 from muntin import configs
 from muntin.files.checkpoints import read_checkpoint
 from muntin.files.pictures import whole
+from muntin.files.voc import read_voc
 
 CONFIGS = {path.name: yaml.safe_load(path.read_text()) for path in Path(configs.__file__).parent.glob("*.yaml")}
 RECIPES = {name: config["model"]["class_path"].split(".")[-1] for name, config in CONFIGS.items() if "model" in config}
@@ -47,6 +48,15 @@ def check_masks(metrics, report, answers):
     assert (np.asarray(mask)[1::3, 1::3] == answers["probabilities"][0].argmax(0)).mean() > 0.97
 
 
+def check_boxes(metrics, report, answers):
+    assert all(0 <= metrics[key] <= 1 for key in ("precision", "recall", "f1", "average_precision"))
+    assert metrics["trained_on"] == "2 rendered façades" and metrics["count"] == 2
+    assert report.count("data:image/jpeg") == 2 * 2
+    assert answers["boxes"].shape == (*answers["scores"].shape, 4) and 0 <= answers["scores"].max() <= 1
+    found = list(csv.DictReader(Path("predicted/predictions.csv").read_text().splitlines()))
+    assert len(read_voc(Path("predicted/boxes/picture.xml")).boxes) == len(found)
+
+
 def predicted_row(answers):
     (row,) = csv.DictReader(Path("predicted/predictions.csv").read_text().splitlines())
     assert row["file"] == "picture.png"
@@ -57,6 +67,7 @@ def predicted_row(answers):
 # For each task: the fixture that makes it small, and what its outputs must show.
 TASKS = {
     "SGANTask": ("tiny", check_windows),
+    "DetectionTask": ("tiny_detector", check_boxes),
     "ClassificationTask": ("tiny_classifier", check_classes),
     "SegmentationTask": ("tiny_segmenter", check_masks),
 }
@@ -107,6 +118,9 @@ def test_contract(recipe, muntin, request, rows, samples, interrupt, tmp_path):
     muntin("predict", "--ckpt_path", alone, "--input", "picture.png", "--out", "predicted")
     muntin("export", "--ckpt_path", alone, "--out", "model.onnx")
     session = onnxruntime.InferenceSession("model.onnx")
-    outputs = session.run(None, {"image": whole(picture, 64).transpose(2, 0, 1)[None].astype(np.float32) / 255})
+    outputs = session.run(
+        None,
+        {"image": whole(picture, session.get_inputs()[0].shape[-1]).transpose(2, 0, 1)[None].astype(np.float32) / 255},
+    )
     answers = {output.name: value for output, value in zip(session.get_outputs(), outputs, strict=True)}
     check(json.loads(Path("tested/metrics.json").read_text()), Path("tested/report.html").read_text(), answers)

@@ -36,7 +36,7 @@ class Hardship:
     def patches(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
         """`random_patches` of windows that can still be read, recoloured."""
         hard = self._draw(len(tiles)) < self.share
-        blocked, slanted, covered, coarse = (hard & (self._draw(len(tiles)) < p) for p in (0.5, 0.45, 0.16, 0.35))
+        blocked, slanted, covered, coarse = (hard & (self._draw(len(tiles)) < p) for p in (0.5, 0.45, 0.3, 0.35))
         tiles = self._behind(tiles, self.obstacles, blocked)
         pictures, boxes = random_patches(tiles, self.generator, True, slanted)
         pictures = self._cover(pictures, boxes, covered & ~blocked)
@@ -68,7 +68,7 @@ class Hardship:
         return torch.addcmul(layers[..., :3].float(), tiles.float(), 1 - layers[..., 3:] / 255)
 
     def _cover(self, pictures: Tensor, boxes: Tensor, chosen: Tensor) -> Tensor:
-        """A rectangle of plain or mottled colour over a sixth to two fifths of each chosen window."""
+        """A plain or mottled rectangle, or part of another patch, over a sixth to two fifths of each chosen window."""
         n = len(pictures)
         area, shape = 0.16 + 0.26 * self._draw(n, 1), (self._draw(n, 1) * 2 - 0.5).clamp(0, 1)
         size = area ** torch.cat([shape, 1 - shape], 1)
@@ -84,7 +84,8 @@ class Hardship:
         for cells in (4, 20):
             blotches = functional.interpolate(self._draw(n, 1, cells, cells) - 0.5, (PATCH, PATCH), mode="bilinear")
             colour = colour + blotches * (self._draw(n, 1, 1, 1) * 1.2 - 0.5).relu()
-        return torch.where(inside, colour, pictures)
+        other = pictures.roll((n // 3, PATCH // 2, PATCH // 2), (0, 2, 3))  # Its middle now shows wall.
+        return torch.where(inside, torch.where(self._draw(n, 1, 1, 1) < 0.4, other, colour), pictures)
 
     def _coarsen(self, pictures: Tensor, across: Tensor) -> Tensor:
         down = (across * (1 + 0.7 * self._draw(len(across)))).clamp(max=PATCH)

@@ -22,16 +22,21 @@ class GivenBoxes:
         self.files = defaultdict(list)
         for path in [] if source is None else [source] if source.is_file() else find_files(source, {".xml"}):
             self.files[path.stem.lower()].append(path)
+        self.unused = set(self.files)
         require(self.files or not source, f"{source}: no LabelImg files here (.xml, in PascalVOC format)")
 
-    def read(self, stems: tuple[str, ...], picture: Image.Image) -> tuple[np.ndarray, list[str]] | None:
-        """The boxes and their names, from the first stem that has a file. A `cell` is a pane, and is left out."""
-        paths = next((self.files[stem.lower()] for stem in stems if stem.lower() in self.files), None)
+    def read(self, stem: str, picture: Image.Image) -> tuple[np.ndarray, list[str]] | None:
+        """The boxes and their names, if the stem has a file. A `cell` is a pane, and is left out."""
+        self.unused.discard(stem.lower())
+        paths = self.files.get(stem.lower())
         if not paths:
             return None
         require(len(paths) == 1, f"{paths[0]}: {paths[-1]} has the same stem; remove or rename one of them")
         annotation = read_voc(paths[0])
-        annotation.check_size(paths[0], stems[0], picture.size)
+        ours = annotation.signature.startswith("Muntin") or paths[0].parent.name == "boxes"
+        other = ours and paths[0].with_suffix(".jpg").exists() and annotation.size not in (None, picture.size)
+        require(not other, f"{paths[0]}: made for a picture of another size; give the same --corners as then")
+        annotation.check_size(paths[0], stem, picture.size)
         require(len(annotation.boxes) <= MOST, f"{paths[0]}: over the limit of {MOST:,} boxes")
         for position, (_, box) in enumerate(annotation.boxes, 1):
             if has_area(box):

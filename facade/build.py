@@ -32,7 +32,7 @@ class Copy:
     name: str
     cluster: int
     matrix: np.ndarray
-    role: Role | None
+    role: Role
 
 
 @dataclass
@@ -42,14 +42,14 @@ class Built:
     Args:
         surfaces: For each part that got windows, all its surfaces. Those with no opening are the same objects.
         shapes: Each cluster's solids.
-        unbuilt: Instances that overlap an earlier one or leave their wall.
+        unbuilt: The names of instances that overlap an earlier one, leave their wall, or have no transform.
     """
 
     building: Building
     surfaces: dict[Part, list[Surface]] = field(default_factory=dict)
     copies: dict[Part, list[Copy]] = field(default_factory=lambda: defaultdict(list))
     shapes: dict[int, list[Surface]] = field(default_factory=dict)
-    unbuilt: int = 0
+    unbuilt: list[str] = field(default_factory=list)
 
     def shown(self, part: Part) -> list[Surface]:
         return self.surfaces.get(part, part.shown)
@@ -64,23 +64,27 @@ def build(
         holes, depths = list[shapely.Polygon](), list[float]()
         inside = wall.outline.buffer(-CLEAR, join_style="mitre")
         for number, instance in enumerate(instances, 1):
-            if (transform := instance.transform) is None:
+            name, transform = f"{instance.wall}-window{number}", instance.transform
+            if transform is None:
+                built.unbuilt.append(name)
                 continue
             cluster = clusters[instance.cluster]
             hole = shapely.transform(opening(cluster.grammar), lambda xy, t=transform: xy * t.scale + t.centre)
             if not inside.contains(hole) or shapely.dwithin(hole, holes, CLEAR).any():
-                built.unbuilt += 1
+                built.unbuilt.append(name)
                 continue
             holes.append(hole)
             depths.append(window_depth(cluster.grammar) + 0.01)
             matrix = np.eye(4)
             matrix[:3, :3], matrix[:3, 3] = wall.axes.T * (*transform.scale, 1), wall.lift(np.r_[transform.centre, 0])
             role = wall.pieces[int(shapely.distance(hole.centroid, wall.shapes).argmin())].surface.role
-            built.copies[wall.part].append(Copy(f"{instance.wall}-window{number}", cluster.id, matrix, role))
+            built.copies[wall.part].append(Copy(name, cluster.id, matrix, role or wall.role))
             if cluster.id not in built.shapes:
                 built.shapes[cluster.id] = cluster_shape(cluster)
         if holes:
             replaced[wall.part] |= _slab(wall, holes, depths) if slab else _pockets(wall, holes, depths)
+        if holes and wall.back:
+            replaced[wall.part] |= _pierced(wall, wall.back, holes)
     for part, pieces in replaced.items():
         built.surfaces[part] = _with_cuts(part, pieces)
     return built
@@ -148,8 +152,7 @@ class _Faces:
             Mesh(points, self.faces),
             source.material,
             self.wall.uvs(self.piece, np.array(self.shows)),
-            source.role,
-            cut=True,
+            source.role or self.wall.role,
         )
 
 
@@ -198,3 +201,17 @@ def _pockets(wall: Wall, holes: list[shapely.Polygon], depths: list[float]) -> d
         ]
         owners[hole].add([rim - (0, 0, depths[hole])], rim[0, :2] + (rim[:, :2] - rim[0, :2]) * 0.01)
     return {piece: [faces.surface()] if faces.faces else [] for piece, faces in cut.items()}
+
+
+def _pierced(wall: Wall, back: Wall, holes: list[shapely.Polygon]) -> dict[Piece, list[Surface]]:
+    """The pieces of a wall's other side, which would cover its windows, with bare holes."""
+    openings = shapely.transform(
+        shapely.multipolygons(holes), lambda xy: back.flatten(wall.lift(np.c_[xy, 0 * xy[:, 0]]))
+    )
+    cut = {}
+    for piece, shape in zip(back.pieces, back.shapes, strict=True):
+        faces = _Faces(back, piece)
+        for polygon in areas(shape - openings):
+            faces.add([ring[:: -1 if back.turned else 1] for ring in _rings(polygon)])
+        cut[piece] = [faces.surface()] if faces.faces else []
+    return cut

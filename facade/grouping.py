@@ -14,8 +14,18 @@ KINSHIP = {"rows": (1.5, 9.0, 1.0, 0.3, 0.3), "cols": (11.0, 2.0, 0.4, 0.2, 1.2)
 """How the log-odds that two windows share a count fall with their widths' and heights' log-ratios, and rise with
 a shared row, a shared column and their look. They follow a logistic fit on the labels of CMP's training façades."""
 
-OWN_WAY = 0.15
-"""The weight of being unlike every neighbour, where a twin weighs about 5."""
+USUAL = {
+    "rows": (0.25, 0.5, 0.15, 0.05, 0.02, 0.01),
+    "cols": (0.2, 0.6, 0.14, 0.05),
+    "top_cols": (0.45, 0.4, 0.1, 0.04),
+    "arch": (0.88, 0.12),
+}
+"""About how common each answer is among the windows that the reader learns from. Any further one gets `RARE`."""
+
+RARE = 0.002
+
+UNSEEN, ODD = 0.6, 0.02
+"""The weight of the usual answers, where a twin weighs about 5; and the chance of differing from even many twins."""
 
 SPREAD = 0.22
 """The largest log-ratio between two widths, or two heights, in a cluster."""
@@ -122,8 +132,11 @@ def _pooled(seen: Sightings, walls: np.ndarray, boxes: np.ndarray, sizes: np.nda
     for name, weights in kin.items():
         np.fill_diagonal(weights, 0)
         own = belief = getattr(seen, name)
+        usual = np.array(USUAL[name] + (RARE,) * (own.shape[1] - len(USUAL[name])))
         for _ in range(2):
-            belief = own**heard * (weights @ (belief * heard) + OWN_WAY * own.mean(0) + OWN_WAY / own.shape[1])
+            votes = weights @ (belief * heard) + UNSEEN * usual
+            expected = (1 - ODD) * votes / votes.sum(1, keepdims=True) + ODD * usual
+            belief = (own / usual) ** heard * expected  # Bayes' rule, with the neighbours as the prior.
             belief /= belief.sum(1, keepdims=True)
         pooled[name] = belief
     return replace(seen, **pooled)

@@ -37,7 +37,7 @@ def find_inputs(source: Path, out: Path) -> list[Input]:
     """A file; or a folder's scenes; or else its models, beside which pictures are textures; or else its photos."""
     require(source.exists(), f"{source}: no such file or folder")
     if source.is_file():
-        known = "a photo, a .scene.json, or an OBJ, glTF, GLB, CityJSON or CityGML model"
+        known = "a photo (JPEG, PNG, HEIC and so on), a .scene.json, or an OBJ, glTF, CityJSON or CityGML model"
         require(kind := _kind(source), f"{source}: not {known}")
         return [Input(source, kind, _stem(source))]
     paths = [path for path in sorted(source.iterdir()) if _kind(path) == "scene"]
@@ -59,6 +59,11 @@ def find_inputs(source: Path, out: Path) -> list[Input]:
     for stem, count in Counter(stem.lower() for stem in stems).most_common(1):
         require(count == 1, f"{source}: two files would both be written as {stem}; rename one of them")
     return [Input(path, _kind(path), stem) for path, stem in zip(paths, stems, strict=True)]
+
+
+def stem_of_image(image: str) -> str:
+    """The stem of the model that a wall's id is from."""
+    return re.sub(r"-wall\d+$", "", image)
 
 
 def open_model(path: Path, up: str | None, unit: float) -> Model:

@@ -19,6 +19,7 @@ PLAIN: dict[str | None, Colour] = {"RoofSurface": (0.6, 0.42, 0.36), None: (0.82
 """The colours of surfaces that state none, by their role."""
 
 WHITE = (1.0, 1.0, 1.0)
+OWN = "facade wrote it, and its windows are built; run facade on its scene or on the original"
 WALLED = ("Building", "BuildingPart")
 
 
@@ -31,6 +32,8 @@ class Material:
     roughness: float = 0.9
     two_sided: bool = False
     alpha: str | None = None
+    metallic: float = 0
+    glow: tuple[float, ...] | None = None
 
 
 @dataclass(eq=False)
@@ -50,7 +53,6 @@ class Surface:
         uvs: For each point, its place on the material's texture, with v running up.
         extras: glTF's other values for each point, by its names for them.
         raw: The polygon in the file.
-        cut: Whether it is a wall with its openings and reveals.
     """
 
     mesh: Mesh
@@ -60,7 +62,6 @@ class Surface:
     lod: str = "2"
     extras: dict[str, np.ndarray] = field(default_factory=dict)
     raw: Any = None
-    cut: bool = False
 
     def __post_init__(self) -> None:
         if self.material.texture is None:
@@ -114,6 +115,7 @@ class Model:
     textures: TextureFiles
     grain: float = 0.001
     up: str = "y"
+    credit: str | None = None
     theme: str = "rgbTexture"
     raw: Any = None
     unconverted: set[str] = field(default_factory=set)

@@ -14,13 +14,15 @@ GAP = 0.4
 
 
 class Neighbours:
-    """Every building's triangles, kept in `file` and not in memory."""
+    """Every building's triangles, kept in `file` and not in memory, and its height."""
 
     def __init__(self, buildings: Iterable[Building], grain: float, file: IO[bytes]) -> None:
         self.gap, self.starts, bounds = GAP + grain, [0], []
+        self.heights: list[float] = []
         for building in buildings:
             meshes = [surface.mesh for part in building.parts for surface in part.shown]
             corners = np.concatenate([np.zeros((0, 3, 3)), *(mesh.points[mesh.triangles] for mesh in meshes)])
+            self.heights += [float(np.ptp(corners[..., 2]))] if len(corners) else []
             file.write(corners.tobytes())
             self.starts.append(self.starts[-1] + len(corners))
             bounds.append(shapely.box(*corners.min((0, 1))[:2], *corners.max((0, 1))[:2]) if len(corners) else None)
@@ -47,15 +49,11 @@ class Neighbours:
             # A building's own far side of a thin wall also faces back, from behind.
             behind = 0.01 if other == own else self.gap / 2
             facing = (sides[:, 2] < -0.95) & (corners[..., 2].min(1) > -behind) & (corners[..., 2].mean(1) < self.gap)
-            twin = (other == own) & (np.abs(corners[..., 2]).max(1) < 0.01) & self._open_air(corners, sides)
-            covers += shapely.polygons(corners[facing & ~twin][..., :2]).tolist()
+            own_face = (np.abs(corners[..., 2]).max(1) < 0.01) & (other == own and bool(wall.back or wall.turned))
+            covers += shapely.polygons(corners[facing & ~own_face][..., :2]).tolist()
             if other != own:  # Its own eaves hide nothing.
                 covers += self._under(corners[sides[:, 1] > 0.2], base)
         return shapely.union_all(shapely.make_valid(np.array(covers, object)), grid_size=1e-4)
-
-    def _open_air(self, corners: np.ndarray, sides: np.ndarray) -> bool:
-        """Whether no roof lies before the wall. A face on it that looks back is then only its other side."""
-        return not ((sides[:, 1] > 0.2) & (corners[..., 2].max(1) > 2 * self.gap)).any()
 
     def _under(self, roofs: np.ndarray, base: float) -> list[shapely.Geometry]:
         """From the ground up to where these triangles cross the plane `gap` before the wall."""

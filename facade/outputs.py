@@ -1,6 +1,8 @@
 """All that is written for one input, a building at a time."""
 
+import glob
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -20,7 +22,7 @@ from muntin.facade.inputs import SCENE, Input
 from muntin.facade.model import Building, Model
 from muntin.facade.overlay import Overlay
 from muntin.facade.photo import only_wall
-from muntin.facade.scene import Cluster, Instance, Scene, SceneWall
+from muntin.facade.scene import Cluster, Instance, Scene, SceneWall, Source
 from muntin.facade.settings import Settings
 from muntin.facade.textures import Texture, TextureFolder
 from muntin.facade.walls import Wall
@@ -41,7 +43,6 @@ class Result:
     """One input's scene, and what the summary says of it besides."""
 
     scene: Scene
-    unbuilt: int = 0
     notes: list[str] = field(default_factory=list)
     given: bool = False
     rebuilt: bool = False
@@ -58,13 +59,30 @@ def check_room(job: Input, folder: Path, formats: Sequence[str], source: Path) -
         same = job.kind == "scene" and Scene.load(job.path).digest() == earlier.digest()
         edits = f"{scene}: it has edits, which would be lost. Run facade on it to build them, or choose another --out"
         require(earlier.written == earlier.digest() or same, edits)
+        before, now = earlier.source, Scene.load(job.path).source if job.kind == "scene" else source_of(job, folder)
+        other = f"{scene}: it is of another file, {before.original}; choose another --out, or delete it"
+        require(before.original == now.original or before.bytes == now.bytes, other)
+    for scratch in folder.glob(f".{glob.escape(job.stem)}.*.part.*"):  # What a killed run left.
+        if re.fullmatch(r"(city\.|scene\.)?[0-9a-f]{8}\.part\.\w+", scratch.name[len(job.stem) + 2 :]):
+            scratch.unlink(missing_ok=True)
+
+
+def source_of(job: Input, folder: Path) -> Source:
+    path = _from(folder, job.path)
+    return Source(
+        kind="photo" if job.kind == "photo" else "model", path=path, original=path, bytes=job.path.stat().st_size
+    )
+
+
+def _from(folder: Path, path: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
 
 
 class Outputs:
     """The files appear when `stack` closes after `finish`, and not if anything fails before."""
 
     def __init__(self, job: Input, model: Model, folder: Path, formats: Sequence[str], stack: ExitStack) -> None:
-        self.job, self.model, self.folder, self.overlay, self.unbuilt = job, model, folder, Overlay(), 0
+        self.job, self.model, self.folder, self.overlay, self.unbuilt = job, model, folder, Overlay(), list[str]()
         self.textures = TextureFolder(folder / f"{'_'.join(job.stem.split())}_textures")
         self.writers = [
             WRITERS[name](model, folder / f"{job.stem}{WRITERS[name].suffix}", self.textures, stack) for name in formats
@@ -96,11 +114,19 @@ class Outputs:
             writer.finish()
         path = self.folder / f"{self.job.stem}{SCENE}"
         if not (path.exists() and path.samefile(self.job.path)):
-            scene.source.path = Path(os.path.relpath(source.resolve(), self.folder.resolve())).as_posix()
+            scene.source.path = _from(self.folder, source)
             write_text(path, scene.text())
         self.overlay.write(self.folder / f"{self.job.stem}.png")
-        unbuilt = self.unbuilt + sum(instance.transform is None for instance in scene.instances)
-        result, missing = Result(scene, unbuilt, rebuilt=self.job.kind == "scene"), sorted(self.model.textures.missing)
+        result, missing = Result(scene, rebuilt=self.job.kind == "scene"), sorted(self.model.textures.missing)
+        if unbuilt := self.unbuilt:
+            result.notes.append(f"not built, for want of room or a transform: {len(unbuilt):,}, such as {unbuilt[0]}")
+        others = (
+            self.folder / f"{self.job.stem}{kind.suffix}"
+            for kind in WRITERS.values()
+            if kind not in map(type, self.writers)
+        )
+        if stale := [path.name for path in others if path.exists() and not path.samefile(source)]:
+            result.notes.append(f"not written again, and so perhaps out of date: {', '.join(stale)}")
         if missing:
             result.notes.append(f"textures that are missing or unreadable: {len(missing)}, such as {missing[0]}")
         if self.model.unconverted:

@@ -26,6 +26,7 @@ def straightened(picture: Image.Image, corners: np.ndarray, aspect: float | None
     size = np.array(picture.size)
     near = ((corners > -size) & (corners < 2 * size)).all()
     require(near, f"{path}: --corners lie far outside its {picture.width}×{picture.height} pixels")
+    require(np.ptp(corners, axis=0).min() >= 8, f"{path}: --corners are in pixels, and these enclose next to none")
     spokes = corners - corners.mean(0)
     corners = corners[np.arctan2(spokes[:, 1], spokes[:, 0]).argsort()]
     sides = np.roll(corners, -1, 0) - corners

@@ -14,9 +14,9 @@ from muntin.facade.describe import SeenWall, describe, on_wall
 from muntin.facade.eyes import Eyes
 from muntin.facade.inputs import Input, open_model
 from muntin.facade.neighbours import Neighbours
-from muntin.facade.outputs import Outputs, Result, check_room, with_progress, write_photo
+from muntin.facade.outputs import Outputs, Result, check_room, source_of, with_progress, write_photo
 from muntin.facade.photo import as_texture, only_wall, photo_model, storey_pixels, straightened
-from muntin.facade.scene import Scene, SceneWall, Source, Status, by_wall
+from muntin.facade.scene import Scene, SceneWall, Status, by_wall
 from muntin.facade.settings import Settings
 from muntin.facade.walls import SMALLEST, Wall, walls_of
 from muntin.files.errors import require
@@ -27,13 +27,16 @@ from muntin.networks.inference import run_batches
 USUAL, PLAUSIBLE = 1.6, (0.35, 7)
 """In metres: a window's usual size, and the least and most that a found one's sides may measure on a model."""
 
+TALLEST = 250
+"""With no --unit, a model whose usual building is higher than this is taken not to be in metres."""
+
 
 def from_photo(job: Input, settings: Settings, eyes: Eyes) -> Result:
     check_room(job, settings.folder, settings.formats, job.path)
     picture, width, height = read_picture(job.path), settings.width, settings.height
     if settings.corners is not None:
         picture = straightened(picture, settings.corners, width / height if width and height else None, job.path)
-    given = settings.given.read((job.stem, job.path.stem), picture)
+    given = settings.given.read(job.stem, picture)
     boxes, names = given or (eyes.find(np.asarray(picture)), [])
     step = width / picture.width if width else height / picture.height if height else None
     step = step or settings.storey_height / storey_pixels(boxes, picture.height)
@@ -48,22 +51,25 @@ def from_photo(job: Input, settings: Settings, eyes: Eyes) -> Result:
     entry = _entry(wall, job.stem, "windows" if len(boxes) else "no windows")
     entry.pixels, entry.pixels_a_metre = picture.size, round(1 / step, 1)
     clusters, instances = describe([SeenWall(entry, wall.outline, eyes.read(picture, boxes), names)], settings.group, 1)
-    scene = Scene(source=Source(kind="photo", path=""), walls=[entry], clusters=clusters, instances=instances)
+    scene = Scene(source=source_of(job, settings.folder), walls=[entry], clusters=clusters, instances=instances)
     scene.written = scene.digest()
     result = write_photo(job, settings, model, scene, texture, picture)
     if not given:
-        save_boxes(settings.folder / "boxes", job.stem, picture, boxes, job.path if settings.corners is None else None)
+        as_it_is = settings.corners is None and job.stem == job.path.stem
+        save_boxes(settings.folder / "boxes", job.stem, picture, boxes, job.path if as_it_is else None)
     result.given = bool(given)
     return result
 
 
 def from_model(job: Input, settings: Settings, eyes: Eyes) -> Result:
     check_room(job, settings.folder, settings.formats, job.path)
-    model, given = open_model(job.path, settings.up, settings.unit), 0
-    up = model.up if model.format == "obj" else None
-    scene = Scene(source=Source(kind="model", path="", up=up, unit=settings.unit), place=model.place)
+    model, given, source = open_model(job.path, settings.up, settings.unit or 1), 0, source_of(job, settings.folder)
+    source.up, source.unit = "z" if model.up == "z" else "y" if model.format == "obj" else None, settings.unit or 1
+    scene = Scene(source=source, place=model.place)
     with ExitStack() as stack:
         neighbours = Neighbours(model.buildings(), model.grain, stack.enter_context(tempfile.TemporaryFile()))
+        tall = float(np.median(neighbours.heights)) if model.format in ("obj", "gltf") and not settings.unit else 0
+        require(tall < TALLEST, f"{job.path}: its buildings would be {tall:,.0f} m high; give its --unit, such as 0.01")
         outputs = Outputs(job, model, settings.folder, settings.formats, stack)
         for number, building in enumerate(with_progress(model, len(neighbours))):
             walls, looked = {}, []
@@ -111,7 +117,7 @@ def _look_at_walls(
         pixels, density = wall.rectify()
         picture = Image.fromarray(pixels)
         entry.pixels, entry.pixels_a_metre = picture.size, round(density, 1)
-        if given := settings.given.read((entry.id,), picture):
+        if given := settings.given.read(entry.id, picture):
             (boxes, names), shape = given, wall.outline
         else:
             boxes, names = eyes.find(pixels, BEST / USUAL * wall.size[0] / picture.width), []

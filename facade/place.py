@@ -16,7 +16,7 @@ NEAR = 2000
 FROM_Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]], float)
 """Rows of points with y up, times this, have z up."""
 
-_GERMAN = {"ETRS89_UTM32": 25832, "ETRS89_UTM33": 25833}
+_NAMED = {"CRS84": 4979, "ETRS89_UTM32": 25832, "ETRS89_UTM33": 25833}
 
 
 class Place(BaseModel):
@@ -44,7 +44,7 @@ class Place(BaseModel):
         """The code of the system, or of a compound one's horizontal part."""
         found = re.search(r"EPSG(?:/[\d.]+/|:[\d.]*:|:|\.xml#)(\d{4,6})", self.crs or "", re.IGNORECASE)
         return (
-            int(found[1]) if found else next((code for name, code in _GERMAN.items() if name in (self.crs or "")), None)
+            int(found[1]) if found else next((code for name, code in _NAMED.items() if name in (self.crs or "")), None)
         )
 
     @classmethod
@@ -67,9 +67,7 @@ class Place(BaseModel):
                 place.metres, place.north_first = (units[0], units[0], units[-1]), bool(north_first and mirrored)
             require(not system.is_geocentric, f"{path}: geocentric coordinates have no up; reproject it first")
         size = (high - low) * place.metres
-        require(
-            size[:2].max() > size[2] / 50, f"{path}: its coordinates seem to be degrees, but it names no such system"
-        )
+        require(size[:2].max() > size[2] / 50, f"{path}: its coordinates seem to be degrees, but no EPSG code says so")
         if digits or np.abs(np.array([low, high]) * place.metres).max() > NEAR:
             place.origin = (round(float(centre[0]), digits), round(float(centre[1]), digits), float(math.floor(low[2])))
         return place

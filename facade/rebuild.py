@@ -8,7 +8,7 @@ import numpy as np
 from muntin.facade.inputs import Input, open_model
 from muntin.facade.outputs import Outputs, Result, check_room, with_progress, write_photo
 from muntin.facade.photo import photo_model
-from muntin.facade.scene import SceneWall, Scene, by_wall
+from muntin.facade.scene import Scene, SceneWall, by_wall
 from muntin.facade.settings import Settings
 from muntin.facade.textures import Texture
 from muntin.facade.walls import walls_of
@@ -18,11 +18,8 @@ from muntin.files.pictures import read_picture
 
 def from_scene(job: Input, settings: Settings) -> Result:
     scene = Scene.load(job.path)
-    source, clusters, on_each = (
-        job.path.parent / scene.source.path,
-        {one.id: one for one in scene.clusters},
-        by_wall(scene.instances),
-    )
+    source, on_each = job.path.parent / scene.source.path, by_wall(scene.instances)
+    clusters = {cluster.id: cluster for cluster in scene.clusters}
     require(source.is_file(), f"{job.path}: its source {source} is missing; put it back, or correct source.path")
     check_room(job, settings.folder, settings.formats, source)
     if scene.source.kind == "photo":

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from PIL import ImageColor
+from pydantic import AfterValidator, Field, model_validator
 
 from muntin.facade.place import Place
 from muntin.files.cache import digest
@@ -16,17 +17,30 @@ from muntin.grammar.window import Cell, Node, Window
 
 MAX_BYTES = 2**30
 
-Hex = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
+
+def _colour(text: str) -> str:
+    try:
+        return f"#{bytes(ImageColor.getrgb(text)[:3]).hex()}"
+    except ValueError:
+        raise ValueError(f"{text[:40]!r} is not a colour such as #c0392b or white") from None
+
+
+Hex = Annotated[str, AfterValidator(_colour)]
 Far = Annotated[float, Field(ge=-1e8, le=1e8)]
 Stretch = Annotated[float, Field(ge=1e-3, le=1e3)]
 Status = Literal["windows", "no windows", "no texture", "hidden", "already detailed"]
 
 
 class Source(Node):
-    """The photo's picture or the model that the scene was read from, by its path from the scene's folder."""
+    """The photo's picture or the model that the scene was read from, by its path from the scene's folder.
+
+    `original` and `bytes` are the input's path and size, by which another input of the same stem is told from it.
+    """
 
     kind: Literal["photo", "model"]
     path: str
+    original: str = ""
+    bytes: int = 0
     up: Literal["y", "z"] | None = None
     unit: float = Field(1, gt=0)
 
@@ -79,7 +93,7 @@ class Instance(Node):
     wall: str
     cluster: int
     transform: Transform | None
-    box: tuple[float, float, float, float] | None = None
+    box: tuple[Far, Far, Far, Far] | None = None
     confidence: float | None = None
 
 

@@ -22,4 +22,4 @@ class Settings:
     height: float | None
     storey_height: float
     up: Literal["y", "z"] | None
-    unit: float
+    unit: float | None

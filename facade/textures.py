@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -80,10 +81,13 @@ class TextureFiles:
         return self._known[name]
 
     def find(self, name: str) -> Path:
-        """A file that the model names. Models from Windows use backslashes, and any letter case."""
-        for spelt in (name, unquote(name)):
+        """A file that the model names. Models from Windows use backslashes, any letter case, and whole paths."""
+        routes = [Path(spelt.strip().replace("\\", "/")).parts for spelt in (name, unquote(name))]
+        if re.search(r"(^|/)[A-Za-z]:[\\/]|^/", name.strip()):  # Its end may lie beside the model.
+            routes += [routes[0][start:] for start in range(1, len(routes[0]))]
+        for route in routes:
             path = self.folder
-            for step in Path(spelt.strip().replace("\\", "/")).parts:
+            for step in route:
                 if not (path / step).exists() and path.is_dir():
                     step = next((entry.name for entry in path.iterdir() if entry.name.lower() == step.lower()), step)
                 path /= step

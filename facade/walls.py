@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import shapely
 
-from muntin.facade.model import WALLED, Building, Model, Part, Surface
+from muntin.facade.model import WALLED, Building, Model, Part, Role, Surface
 from muntin.facade.textures import Texture
 from muntin.grammar.mesh import area_vector
 
@@ -46,13 +46,18 @@ class Wall:
         axes: Rows for right, up and out, as seen from outside. On the wall, a point is in metres along the first two.
         origin: The bottom-left corner.
         outline: Its shape on the wall. `shapes` has each piece's.
+        role: What its new surfaces are, where the file gives none.
+        turned: Whether it faces the other way than its corners say.
+        back: Its other side, where the file has faces for that too.
     """
 
-    def __init__(self, part: Part, pieces: list[Piece]) -> None:
-        self.part, self.pieces = part, pieces
+    def __init__(self, part: Part, pieces: list[Piece], turned: bool = False) -> None:
+        self.part, self.pieces, self.turned = part, pieces, turned
+        self.back: Wall | None = None
+        self.role = Role("WallSurface")
         corners = np.concatenate([piece.surface.mesh.points[piece.corners] for piece in pieces])
         sides = area_vectors(corners)
-        out = sides.sum(0) / np.linalg.norm(sides.sum(0))
+        out = sides.sum(0) / np.linalg.norm(sides.sum(0)) * (-1 if turned else 1)
         right = np.array([-out[1], out[0], 0]) / np.hypot(*out[:2])
         self.axes = np.array([right, np.cross(out, right), out])
         along = corners @ self.axes.T
@@ -102,6 +107,7 @@ class Wall:
         density = float(np.sqrt(np.average(stretches.prod(1), weights=weights)))
         scale = min(
             np.clip(np.average(stretches[:, 0], weights=weights), *PIXELS_A_METRE),
+            8 * max(density, 0.1),
             (MOST_PIXELS / self.size.prod()) ** 0.5,
         )
         width, height = np.clip((self.size * scale).round().astype(int), 1, 32000)
@@ -143,8 +149,8 @@ def area_vectors(corners: np.ndarray) -> np.ndarray:
     return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
 
 
-def find_walls(part: Part, grain: float) -> list[Wall]:
-    """The walls of a building's part. `grain` is how far the file's rounding may have moved a point."""
+def _flat_walls(part: Part, grain: float) -> list[Wall]:
+    """The walls of a building's part, facing as their corners say."""
     pieces, normals = [], []
     for surface in part.shown if part.kind in WALLED else []:
         if surface.role is None or surface.role.kind == "WallSurface":
@@ -172,7 +178,9 @@ def _planes(corners: list[np.ndarray], normals: np.ndarray, sizes: np.ndarray, g
     ends = np.unique(points.reshape(-1, 3).round(3) + 0.0, axis=0, return_inverse=True)[1].reshape(-1, 3)
     edges = np.sort(np.stack([ends, np.roll(ends, 1, 1)], -1), -1).reshape(-1, 2) @ (ends.size, 1)
     order = edges.argsort(kind="stable")
-    a, b = (owner[side[np.diff(edges[order]) == 0] // 3] for side in (order[:-1], order[1:]))
+    # With two-sided faces, four triangles share an edge.
+    pairs = np.concatenate([np.c_[order[:-step], order[step:]] for step in (1, 2, 3)])
+    a, b = owner[pairs[edges[pairs[:, 0]] == edges[pairs[:, 1]]] // 3].T
     neighbours: list[list[int]] = [[] for _ in corners]
     for one, other in zip(a.tolist(), b.tolist(), strict=True):
         neighbours[one].append(other)
@@ -197,4 +205,31 @@ def _planes(corners: list[np.ndarray], normals: np.ndarray, sizes: np.ndarray, g
 
 
 def walls_of(building: Building, model: Model) -> list[Wall]:
-    return [wall for part in building.parts for wall in find_walls(part, model.grain)]
+    """A building's walls, each facing away from the roof above it. The two sides of one wall count once."""
+    meshes = [surface.mesh for part in building.parts for surface in part.shown]
+    corners = np.concatenate([np.zeros((0, 3, 3)), *(mesh.points[mesh.triangles] for mesh in meshes)])
+    sides = area_vectors(corners)
+    lids = corners[np.abs(sides[:, 2]) > LEAN * np.linalg.norm(sides, axis=1)]
+    plan, tops = shapely.STRtree(shapely.polygons(lids[..., :2])), lids[..., 2].max(1)
+
+    def roofed(wall: Wall, reach: float) -> bool:
+        """Whether the building covers the places this far before the wall."""
+        places = wall.lift(np.c_[np.outer((0.25, 0.5, 0.75), (wall.size[0], 0)) + (0, wall.size[1] / 2), [reach] * 3])
+        below, above = plan.query(shapely.points(places[:, :2]), "intersects")
+        return len(set(below[tops[above] > places[below, 2]])) == 3
+
+    walls, reach = [], 0.7 + model.grain
+    for part in building.parts:
+        seen: dict[bytes, Wall] = {}
+        for wall in _flat_walls(part, model.grain):
+            if (indoors := roofed(wall, reach)) and roofed(wall, -reach):
+                walls.append(wall)
+                continue
+            wall = Wall(part, wall.pieces, turned=True) if indoors and model.format in ("obj", "gltf") else wall
+            points = np.concatenate([piece.surface.mesh.points[piece.corners.ravel()] for piece in wall.pieces])
+            twin = seen.setdefault(key := np.unique(points.round(3) + 0.0, axis=0).tobytes(), wall)
+            if twin is not wall:
+                front, back = sorted((twin, wall), key=lambda side: (side.textured.is_empty, side.turned))
+                seen[key], front.back = front, back
+        walls += seen.values()
+    return walls

@@ -15,7 +15,9 @@ from muntin.files.errors import InputError
 
 pillow_heif.register_heif_opener()
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".heic", ".heif"})
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".heic", ".heif", ".avif"}
+)
 MAX_PIXELS = 150_000_000
 
 Box = tuple[float, float, float, float]

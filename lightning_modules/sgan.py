@@ -98,7 +98,9 @@ class SGANTask(ScheduledTask):
             checkpoint = read_checkpoint(path)
             # Either run may lack the layer for legibility.
             own = {name: value for name, value in self.state_dict().items() if ".legibility." in name}
-            taken = {name: value for name, value in checkpoint["state_dict"].items() if own or ".legibility." not in name}
+            taken = {
+                name: value for name, value in checkpoint["state_dict"].items() if own or ".legibility." not in name
+            }
             load_weights(self.network, checkpoint | {"state_dict": own | taken}, path, "network.")
             if self.generator and "generator.project.weight" in checkpoint["state_dict"]:
                 load_weights(self.generator, checkpoint, path, "generator.")

@@ -77,27 +77,33 @@ class Detector(nn.Module):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (n, 4) boxes and the scores of the windows on (height, width, 3) bytes, the surest first.
 
-        It looks at a small copy, or at `scale`, and then again at the scale that suits the windows that it saw. While
-        it sees few, it looks closer. The looks then vote, each for the sizes that it sees well.
+        `scale` is one that is known to suit them.
         """
-        height, width = pixels.shape[:2]
-        looks: list[tuple[float, Tensor, Tensor]] = []
-        scale = min(scale or math.sqrt(FIRST_PIXELS / (width * height)), MOST_ZOOM)
-        # Enlarging a large picture would cost much, and its windows are rarely that small.
-        closest = min(max(math.sqrt(16 * FIRST_PIXELS / (width * height)), 1.25), MOST_ZOOM)
-        while True:
-            looks.append((scale, *self._look(pixels, scale, mirror=len(looks) % 2 == 1)))
-            boxes, scores = _vote(looks)
-            sizes = _sizes(boxes[scores >= self.threshold.item()])
-            suits = BEST * 0.9 / sizes.quantile(0.25).item() if len(sizes) else math.inf
-            wanted = min(suits if len(sizes) > 2 or scale >= 1 else max(suits, 2.5 * scale), 3 * scale, closest)
-            if len(looks) > 1 and wanted < 1.4 * max(look[0] for look in looks):
-                break
-            scale = max(wanted, scale / 3)
+        (height, width), (boxes, scores) = pixels.shape[:2], self._search(pixels, scale)
         kept = scores >= (self.threshold.item() if threshold is None else threshold)
         boxes = torch.minimum(boxes[kept].clamp(min=0), torch.tensor([width, height] * 2))
         whole = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= 2
         return boxes[whole].numpy(), scores[kept][whole].numpy()
+
+    def _search(self, pixels: np.ndarray, known: float | None) -> tuple[Tensor, Tensor]:
+        """Look at a small copy, then at the scale that suits what was seen. While few are seen, look at others."""
+        fitting = math.sqrt(FIRST_PIXELS / pixels[..., 0].size)
+        # Enlarging a large picture would cost much, and its windows are rarely that small.
+        scale, closest = min(known or fitting, MOST_ZOOM), min(max(4 * fitting, 1.25), MOST_ZOOM)
+        looks: list[tuple[float, Tensor, Tensor]] = []
+        while True:
+            looks.append((scale, *self._look(pixels, scale, mirror=len(looks) % 2 == 1)))
+            boxes, scores = _vote(looks)
+            sizes, nearest = _sizes(boxes[scores >= self.threshold.item()]), max(look[0] for look in looks)
+            few = len(sizes) < 3 and not known
+            suits = 0.9 * BEST / sizes.quantile(0.25).item() if len(sizes) else math.inf if few else scale
+            wanted = min(max(suits, 2.5 * nearest) if few and nearest < 1 else suits, 3 * nearest, closest)
+            if len(looks) == 1 and (len(boxes) or not known):
+                scale = scale / 2.8 if few else max(wanted, scale / 3)
+            elif wanted >= 1.4 * nearest:
+                scale = wanted
+            else:
+                return boxes, scores
 
     def _look(self, pixels: np.ndarray, scale: float, mirror: bool) -> tuple[Tensor, Tensor]:
         """The separate boxes that the picture shows at one scale, in its own pixels. It goes tile by tile."""
@@ -168,5 +174,11 @@ def _vote(looks: list[tuple[float, Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
             sums += own[which] * (weight * score)[:, None]
             votes += weight * score
     boxes, scores = sums / votes[:, None].clamp(min=1e-9), votes / voters.clamp(min=0.5)
-    kept = nms(boxes, scores, 0.15)  # Windows do not overlap.
-    return boxes[kept], scores[kept]
+    kept = nms(boxes, scores, 0.15)  # Windows do not overlap,
+    boxes, scores, areas = boxes[kept], scores[kept], _sizes(boxes[kept]) ** 2
+    free = torch.ones(len(boxes), dtype=torch.bool)
+    for place in range(len(boxes)):  # nor does one hold another, as it would its panes at a closer look.
+        if free[place]:
+            shared = torch.minimum(boxes[:, 2:], boxes[place, 2:]) - torch.maximum(boxes[:, :2], boxes[place, :2])
+            free[place + 1 :] &= (shared.clamp(min=0).prod(1) < 0.6 * areas.clamp(max=areas[place]))[place + 1 :]
+    return boxes[free], scores[free]

@@ -25,7 +25,7 @@ class Roles:
             return
         points, polygons = surface.mesh.points, surface.mesh.polygons
         sides = np.array([area_vector(points[face[0]]) for face in polygons]).reshape(-1, 3)
-        kinds = np.sign(sides[:, 2]) * (np.abs(sides[:, 2]) > LEAN * np.linalg.norm(sides, axis=1)) * (not surface.cut)
+        kinds = np.sign(sides[:, 2]) * (np.abs(sides[:, 2]) > LEAN * np.linalg.norm(sides, axis=1))
         for kind, role in ((0, self.wall), (1, self.roof), (-1, self.ground)):
             if faces := [polygons[place] for place in np.flatnonzero(kinds == kind)]:
                 yield role, surface if len(faces) == len(polygons) else replace(surface, mesh=Mesh(points, faces))

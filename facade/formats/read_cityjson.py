@@ -11,7 +11,7 @@ import numpy as np
 from muntin.facade.model import Building, Extent, Model, Part, Role, Surface, city_material, polygon
 from muntin.facade.place import Place
 from muntin.facade.textures import TextureFiles
-from muntin.files.errors import require
+from muntin.files.errors import InputError, require
 
 DEPTHS = {"MultiSurface": 1, "CompositeSurface": 1, "Solid": 2, "MultiSolid": 3, "CompositeSolid": 3}
 """How deep each kind of geometry nests its polygons."""
@@ -69,7 +69,10 @@ class _Reader:
 
     def _part(self, name: str, parent: Part | None, points: np.ndarray) -> Part:
         entry = self.objects[name]
-        surfaces = [surface for geometry in entry.get("geometry", []) for surface in self._surfaces(geometry, points)]
+        try:
+            surfaces = [one for geometry in entry.get("geometry", []) for one in self._surfaces(geometry, points)]
+        except IndexError:
+            raise InputError(f"{self.path}: a damaged model: an index in {name} points at nothing") from None
         attributes = entry.get("attributes", {}) | ({"address": entry["address"]} if "address" in entry else {})
         return Part(name, entry["type"], attributes, surfaces, parent, entry)
 

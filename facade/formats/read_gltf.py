@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from muntin.facade.model import Building, Extent, Material, Model, Part, Surface, from_linear
+from muntin.facade.model import OWN, Building, Extent, Material, Model, Part, Surface, from_linear
 from muntin.facade.place import FROM_Y_UP, Place
 from muntin.facade.textures import Texture, TextureFiles
 from muntin.files.errors import require
@@ -27,19 +27,10 @@ def read_gltf(path: Path, unit: float) -> Model:
     reader, extent = _Reader(path, unit), Extent()
     for building in reader.buildings(Place()):
         extent.add(building.parts[0].surfaces)
-    # Muntin's own files say where their origin lies.
-    recorded = reader.document["asset"].get("extras", {})
-    place = extent.place(None, path)
-    moved = Place.model_validate(recorded["place"]) if "place" in recorded and not any(place.origin) else place
-    return Model(
-        path,
-        "gltf",
-        moved,
-        lambda: reader.buildings(place),
-        reader.textures,
-        reader.grain,
-        unconverted=reader.unconverted,
-    )
+    asset, place = reader.document["asset"], extent.place(None, path)
+    require(asset.get("generator") != "Muntin", f"{path}: {OWN}")
+    about = {"credit": asset.get("copyright"), "unconverted": reader.unconverted}
+    return Model(path, "gltf", place, lambda: reader.buildings(place), reader.textures, reader.grain, **about)
 
 
 class _Reader:
@@ -178,6 +169,8 @@ class _Reader:
             float(np.clip(paint.get("roughnessFactor", 1), 0, 1)),
             bool(entry.get("doubleSided")),
             entry.get("alphaMode", "OPAQUE"),
+            float(np.clip(paint.get("metallicFactor", 1), 0, 1)),
+            None if "emissiveTexture" in entry else tuple(entry.get("emissiveFactor", ())) or None,
         )
         return material, change.get("texCoord", mapped.get("texCoord", 0)), warp
 

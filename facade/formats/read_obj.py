@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from muntin.facade.model import WHITE, Building, Material, Model, Part, Surface
+from muntin.facade.model import OWN, WHITE, Building, Material, Model, Part, Surface
 from muntin.facade.place import FROM_Y_UP, Place
 from muntin.facade.textures import TextureFiles
 from muntin.facade.walls import area_vectors
@@ -23,11 +23,13 @@ _MAP_OPTIONS = re.compile(r"^(-(?:[sot]|mm)(?:\s+[-+.\d]+){1,3}\s+|-\w+\s+\S+\s+
 def read_obj(path: Path, up: str | None, unit: float) -> Model:
     """`up` is `y` or `z`, or None to tell it from the walls. `unit` is the file's, in metres."""
     textures, materials = TextureFiles(path.parent), dict[str, Material]()
+    unconverted, warps = set[str](), dict[str, np.ndarray]()
     numbers = {"v": array("d"), "vt": array("d")}
     # By object, group and material: each polygon's count of corners, then each corner's point and UV.
     runs: dict[tuple[str, str, str], array[int]] = defaultdict(lambda: array("q"))
     state, digits = {"o": "", "g": "", "usemtl": ""}, 0
     for number, (key, rest) in enumerate(_statements(path), 1):
+        require(number > 1 or not rest.startswith("Muntin: metres"), f"{path}: {OWN}")
         try:
             if key in numbers:
                 values = (rest.replace(",", ".").split() + ["0"] * (key == "vt"))[: 3 if key == "v" else 2]
@@ -45,10 +47,12 @@ def read_obj(path: Path, up: str | None, unit: float) -> Model:
                     for corner in corners
                     for i, count in zip(corner, counts, strict=True)
                 )
+            elif key in ("l", "p", "curv", "surf"):
+                unconverted.add("points, lines and curves")
             elif key in state:
                 state[key] = rest
             elif key == "mtllib":
-                materials |= _read_materials(rest, textures)
+                materials |= _read_materials(rest, textures, warps)
         except (ValueError, IndexError, OverflowError):
             raise InputError(f"{path}: line {number} is not a valid `{key}` statement") from None
     require(runs, f"{path}: an OBJ file with no faces")
@@ -60,7 +64,11 @@ def read_obj(path: Path, up: str | None, unit: float) -> Model:
         )
 
     def surfaces(name: str, points: np.ndarray) -> list[Surface]:
-        return [surface for material, run in objects[name] for surface in _surfaces(run, points, uvs, material, path)]
+        found = [surface for material, run in objects[name] for surface in _surfaces(run, points, uvs, material, path)]
+        for surface in found:
+            if surface.uvs is not None:
+                surface.uvs = surface.uvs * warps[surface.material.name][0] + warps[surface.material.name][1]
+        return found
 
     up = up or _up_axis(surface for name in objects for surface in surfaces(name, points))
     points = points @ FROM_Y_UP if up == "y" else points
@@ -71,7 +79,7 @@ def read_obj(path: Path, up: str | None, unit: float) -> Model:
     def buildings() -> Iterator[Building]:
         return (Building([Part(name, surfaces=surfaces(name, points))]) for name in objects)
 
-    return Model(path, "obj", place, buildings, textures, grain, up)
+    return Model(path, "obj", place, buildings, textures, grain, up, unconverted=unconverted)
 
 
 def _statements(path: Path) -> Iterator[tuple[str, str]]:
@@ -83,8 +91,8 @@ def _statements(path: Path) -> Iterator[tuple[str, str]]:
             yield key.lower(), (rest.partition("#")[0] if key in ("v", "vt", "f") else rest).strip()
 
 
-def _read_materials(names: str, textures: TextureFiles) -> dict[str, Material]:
-    """`names` is one file, whose name may hold spaces, or several."""
+def _read_materials(names: str, textures: TextureFiles, warps: dict[str, np.ndarray]) -> dict[str, Material]:
+    """`names` is one file, whose name may hold spaces, or several. `warps` gets each texture's scale and offset."""
     materials, name, files = dict[str, Material](), "", []
     for spelt in dict.fromkeys([names, *names.split()]):
         with suppress(InputError):
@@ -105,6 +113,10 @@ def _read_materials(names: str, textures: TextureFiles) -> dict[str, Material]:
                 named = _MAP_OPTIONS.sub("", rest).strip('"')
                 if texture := textures.get(str(file.parent.relative_to(textures.folder) / named)):
                     materials[name] = replace(materials[name], colour=WHITE, texture=texture)
+                    given = (re.search(rf"-{option}\s+([-+.\d]+)\s+([-+.\d]+)", rest) for option in "so")
+                    warps[name] = np.array(
+                        [found.groups() if found else [1 - row] * 2 for row, found in enumerate(given)], float
+                    )
     return materials
 
 

@@ -134,7 +134,7 @@ class CityGMLWriter(Writer):
             )
             members = [self._polygons(one, moved(one.mesh.points, copy.matrix)) for one in shapes[copy.cluster]]
             window[0].append(self._multi_surface("bldg:lod3MultiSurface", members))
-            _insert(elements[copy.role or roles.wall], window, ())
+            _insert(elements[copy.role], window, ())
 
     def _boundary(self, feature: Element, role: Role, elements: dict[Role, Element]) -> Element:
         if role not in elements:
@@ -238,6 +238,8 @@ def _attributes(attributes: dict[str, Any]) -> str:
     """As generic attributes. What is neither a number nor text is kept as JSON."""
     text = ""
     for name, value in attributes.items():
+        if value is None:
+            continue
         kind = {int: "int", float: "double"}.get(type(value), "string")
         value = escape(xml_text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)))
         text += f"<gen:{kind}Attribute name={quoteattr(xml_text(name))}>"

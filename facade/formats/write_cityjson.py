@@ -1,6 +1,7 @@
 """Writing CityJSON 2.0. A CityJSON input keeps all that it holds, and gains a LoD3 geometry where it has windows."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -32,6 +33,8 @@ class CityJSONWriter(Writer):
             self.document["transform"] = {"scale": scale.tolist(), "translate": list(place.origin)}
             if place.epsg:
                 self.document["metadata"] = {"referenceSystem": f"https://www.opengis.net/def/crs/EPSG/0/{place.epsg}"}
+            if place.crs and (not place.epsg or re.search("[,+*]", place.crs)):
+                self.model.unconverted.add(f"the {'heights of the ' * bool(place.epsg)}system {place.crs}, in CityJSON")
         # A grid of centimetres would crush the bars. A finer one by a power of ten moves no point.
         scale, self.origin = (np.array(self.document["transform"][key]) for key in ("scale", "translate"))
         finer = 10 ** np.ceil(np.log10(scale * place.metres / 0.00101)).clip(0).astype(int)
@@ -56,9 +59,7 @@ class CityJSONWriter(Writer):
                 pieces = [(role, surface, surface.mesh.points) for role, surface in pairs]
                 walls = {}
                 for copy in built.copies[part]:
-                    walls[window := Role("Window", {"id": copy.name, "cluster": copy.cluster})] = (
-                        copy.role or roles.wall
-                    )
+                    walls[window := Role("Window", {"id": copy.name, "cluster": copy.cluster})] = copy.role
                     pieces += [(window, one, moved(one.mesh.points, copy.matrix)) for one in shapes[copy.cluster]]
                 entry["geometry"] = [*entry["geometry"], self._geometry("3", pieces, walls)]
             self.write("," * bool(self.counts["objects"]), "\n", _json(part.id), ":", _json(entry))

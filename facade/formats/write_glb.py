@@ -43,14 +43,21 @@ class GLBWriter(Writer):
                     "scale": scale.round(7).tolist(),
                 }
                 children.append(self._append("nodes", {"name": copy.name, "mesh": self.meshes[copy.cluster]} | placed))
-            mesh = self._mesh(re.sub("[{}]", "", part.id), built.shown(part), FROM_Y_UP.T)  # Braces crash trimesh.
-            node = {"name": part.id, "mesh": mesh, "children": children or None, "extras": part.attributes or None}
+            name = re.sub("[{}]", "", part.id)  # Braces in a name crash trimesh.
+            mesh, extras = self._mesh(name, built.shown(part), FROM_Y_UP.T), {} if name == part.id else {"id": part.id}
+            node = {
+                "name": name,
+                "mesh": mesh,
+                "children": children or None,
+                "extras": extras | part.attributes or None,
+            }
             below[part.parent].append(self._append("nodes", node))
         self.roots += below[None]
 
     def finish(self) -> None:
         place, size = self.model.place.model_dump(), self.binary.tell()
         asset = {"version": "2.0", "generator": "Muntin", "extras": {"place": place}}
+        asset |= {"copyright": self.model.credit} if self.model.credit else {}
         head = {"asset": asset, "scene": 0, "scenes": [{"nodes": self.roots}]} | (
             {"buffers": [{"byteLength": size}]} if size else {}
         )
@@ -116,7 +123,11 @@ class GLBWriter(Writer):
     def _material(self, material: Material) -> int:
         if material not in self.materials:
             colour = [*to_linear(material.colour).clip(0, 1).round(5).tolist(), material.opacity]
-            paint = {"baseColorFactor": colour, "metallicFactor": 0, "roughnessFactor": material.roughness}
+            paint = {
+                "baseColorFactor": colour,
+                "metallicFactor": material.metallic,
+                "roughnessFactor": material.roughness,
+            }
             if texture := material.texture:
                 if texture not in self.images:
                     content, suffix = texture.encoded()
@@ -129,6 +140,7 @@ class GLBWriter(Writer):
                 "pbrMetallicRoughness": paint,
                 "doubleSided": material.two_sided,
                 "alphaMode": mode,
+                "emissiveFactor": material.glow,
             }
             self.materials[material] = self._append("materials", entry)
         return self.materials[material]

@@ -173,11 +173,30 @@ def test_degrees_feet_and_axis_orders_become_metres(street, tmp_path, code, nort
     assert all(off(scene.place.to_local(centres[name]), truth) < 0.25 for name in ("cityjson", "citygml"))
 
 
-def test_an_obj_with_y_up_in_centimetres(street, tmp_path):
+def test_an_obj_with_y_up_in_centimetres(refused, street, tmp_path):
     source = street.obj(tmp_path / "in", place=lambda points: points @ Y_UP * 100)
+    assert "give its --unit" in refused("facade", source)
     (scene,) = facade(str(source), out="out", formats="all", unit=0.01).values()
     assert (scene.source.up, scene.place.origin) == ("y", (0, 0, 0))
     assert off(window_centres(tmp_path / "out")["obj"], street.centres() + 0.1 * street.back) < 0.25
+
+
+@pytest.mark.parametrize("sides", ["inward", "both"])
+def test_an_obj_with_inward_or_two_sided_faces(muntin, refused, street, tmp_path, sides):
+    source, text = street.obj(tmp_path / "in"), ""
+    for line in source.read_text().splitlines():
+        turned = f"f {' '.join(line.split()[:0:-1])}\n" * line.startswith("f ")
+        text += turned + f"{line}\n" * (sides == "both" or not turned)
+    source.write_text(text)
+    muntin("facade", source, "--formats", "all", "--out", "out")
+    centres = window_centres(tmp_path / "out")["glb"]
+    assert len(centres) == 16 and off(centres, street.centres() + CORNER + 0.1 * street.back) < 0.2
+    meshes = trimesh.load_scene("out/town.glb").geometry.values()
+    (walls,) = (mesh for mesh in meshes if mesh.visual.material.name == "wall")
+    origin = Scene.load("out/town.scene.json").place.origin
+    on_face = (street.centres() + CORNER - origin) @ Y_UP
+    assert trimesh.proximity.closest_point_naive(walls, on_face)[1].min() > 0.1
+    assert all("facade wrote it" in refused("facade", f"out/town.{kind}") for kind in ("obj", "glb"))
 
 
 def test_a_wall_with_no_texture_passes_through(muntin, street, khronos, tmp_path, capsys):

@@ -136,7 +136,7 @@ def test_every_given_box_has_its_row_in_order(muntin, street, samples, rows, cap
         True,
         False,
     ]
-    assert "leave their wall: 2" in capsys.readouterr().out
+    assert "or a transform: 2, such as wall-window9" in capsys.readouterr().out
 
 
 def test_corners_straighten_a_slanted_photo(muntin, street, rows):
@@ -202,7 +202,7 @@ def test_corrected_boxes_are_never_replaced(muntin, street, rows):
     assert path.read_text() == corrected and len(rows("out/windows.csv")) == 7
 
 
-def test_a_batch_goes_on_past_bad_files_and_keeps_names_as_text(refused, muntin, street, rows):
+def test_a_batch_goes_on_past_bad_files_and_keeps_names_as_text(refused, street, rows):
     for name in ("a/=1+1.jpg", "a/x.jpg", "b/X.png"):
         street.photo(f"in/{name}")
     Image.new("L", (300, 200), 140).save("in/blank.tif")
@@ -211,6 +211,17 @@ def test_a_batch_goes_on_past_bad_files_and_keeps_names_as_text(refused, muntin,
         assert "1 of 5 inputs; first: in/broken.jpg" in refused("facade", "in", "--out", "in/out")
     assert {path.stem for path in Path("in/out").glob("*.glb")} == {"=1+1", "a_x_jpg", "b_X_png", "blank"}
     assert {row["image"] for row in rows("in/out/windows.csv")} == {"'=1+1", "a_x_jpg", "b_X_png"}
+
+
+def test_an_earlier_run_is_respected(muntin, refused, street, samples, capsys):
+    muntin("facade", street.photo(), "--out", "out", "--formats", "obj")
+    Path("out/.wall.0123abcd.part.glb").touch()
+    samples.voc(Path("given/stray.xml"), [])
+    muntin("facade", "wall.jpg", *given(samples, street), "--out", "out")
+    said = capsys.readouterr().out
+    assert "out of date: wall.obj" in said and "match no picture: 1" in said and not list(Path("out").glob(".*"))
+    samples.picture(0).save("given/wall.png")
+    assert "another file, ../wall.jpg" in refused("facade", "given/wall.png", "--out", "out")
 
 
 def test_a_photos_place_and_camera_stay_out_of_the_outputs(muntin, street):

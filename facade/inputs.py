@@ -1,5 +1,6 @@
 """Which files a `facade` run reads, and what it calls their outputs."""
 
+import json
 import re
 import struct
 from collections import Counter
@@ -94,6 +95,8 @@ def _checked(path: Path) -> Iterator[None]:
     """A reader takes a file's structure on trust, and whatever breaks it is the file's fault."""
     try:
         yield
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: not readable as JSON ({error})") from None
     except KeyError as error:
         raise InputError(f"{path}: a damaged model: an entry lacks or names {str(error)[:60]}") from None
     except (

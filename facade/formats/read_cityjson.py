@@ -47,9 +47,8 @@ class _Reader:
     def __init__(self, document: dict[str, Any], path: Path) -> None:
         self.objects, self.appearance, self.path = document["CityObjects"], document.get("appearance", {}), path
         document["vertices"] = np.array(document["vertices"], np.int64).reshape(-1, 3)
-        self.points = (
-            document["vertices"] * np.array(document["transform"]["scale"]) + document["transform"]["translate"]
-        )
+        scale, shift = (np.array(document["transform"][key], float) for key in ("scale", "translate"))
+        self.points = document["vertices"] * scale + shift
         self.uvs = np.array(self.appearance.get("vertices-texture", []), float).reshape(-1, 2)
         self.textures, self.unconverted = TextureFiles(path.parent), set[str]()
         self.theme: str | None = self.appearance.get("default-theme-texture")

@@ -1,5 +1,6 @@
 import copy
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -129,3 +130,11 @@ def test_scores_by_hand():
     scores = score_windows(read | {"parameters": torch.zeros(4, 6)}, truth | {"params": torch.full((4, 6), 2.0)})
     expected = {"top1": 0.5, "top2": 0.75, "top3": 1, "macro_accuracy": 0.5, "common_accuracy": 0.75, "mae": 12}
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("recipe", ["sgan.yaml", "reader.yaml"])
+def test_a_run_can_start_from_the_shipped_reader(muntin, tiny, recipe):
+    shape = ["--model.backbone=resnet18", "--model.stages=3", "--model.init_from=reader", "--model.lr=1e-5"]
+    muntin("fit", "-c", recipe, *tiny, *shape, "--out=run")
+    best = json.loads(Path("run/best.json").read_text())
+    assert best["top1"] > 0.7 and "CMP photographs" in best["trained_on"]

@@ -125,3 +125,15 @@ def test_a_segmenters_ranks_agree_and_score_like_one(recipe, spawn, muntin, tiny
         finish(spawn(*test, "two", "--trainer.devices=2"))
         one, two = (json.loads(Path(name, "metrics.json").read_text()) for name in ("one", "two"))
         assert two["count"] == 3 and two == pytest.approx(one, abs=1e-3)
+
+
+def test_a_detectors_ranks_agree_and_score_like_one(spawn, muntin, tiny_detector, spied):
+    """With three façades, the second rank has an empty batch."""
+    options = [*tiny_detector, "--data.rendered_count=3", "--model.backbone=resnet18", "--model.init_from=detector"]
+    finish(spawn("fit", "-c", "detector.yaml", *options, "--model.lr=1e-5", spied, "--trainer.devices=2", "--out=run"))
+    check_ranks()
+    test = ["test", "--ckpt_path", "run/best.ckpt", "--trainer.accelerator=cpu", "--out"]
+    muntin(*test, "one")
+    finish(spawn(*test, "two", "--trainer.devices=2"))
+    one, two = (json.loads(Path(name, "metrics.json").read_text()) for name in ("one", "two"))
+    assert two["count"] == 3 and two["f1"] > 0.5 and two == pytest.approx(one, abs=1e-3)

@@ -29,14 +29,14 @@ CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 RUNS = ("found", "grouped", "alone", "covered", "half", "slanted")
 
 
-def facades(subset: str) -> dict[str, tuple[Path, np.ndarray, np.ndarray]]:
-    """Each façade's picture, boxes and labels."""
+def facades(subset: str) -> dict[str, tuple[Path, np.ndarray, np.ndarray, np.ndarray]]:
+    """Each façade's picture, boxes and labels, and which windows are shuttered."""
     store = CMPDataModule.open(Path(data, "cmp") if (data := os.environ.get("MUNTIN_DATA")) else None)
     table, found = store.table[store.table["subset"] == SUBSETS.index(subset)], {}
     for facade in np.unique(table["facade"]):
         own = table[table["facade"] == facade]
         path = Path(store.files[own["picture"][0]])
-        found[path.stem] = path, own["place"], own["labels"]
+        found[path.stem] = path, own["place"], own["labels"], own["shuttered"]
     return dict(sorted(found.items()))
 
 
@@ -70,7 +70,7 @@ def score(run: str, subset: str, folder: Path, options: list[str]) -> str:
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "in").mkdir(parents=True)
     truth, scored = facades(subset), {}
-    for name, (path, boxes, _) in truth.items():
+    for name, (path, boxes, *_) in truth.items():
         picture = np.asarray(read_picture(path))
         pixels, boxes, scored[name] = altered(run, picture, boxes, np.random.default_rng(int(name[5:])))
         if pixels is picture:
@@ -95,14 +95,15 @@ def score(run: str, subset: str, folder: Path, options: list[str]) -> str:
     counted = np.concatenate(list(scored.values())) & ~np.isnan(labels[:, 0])
     wanted = dict(zip(LABELS, labels[counted].T, strict=True))
     read = {key: np.array([row[key] for name in truth for row in rows[name]]) for key in (*LABELS[1:5], "legible")}
-    others, read = read["legible"][np.isnan(labels[:, 0])].mean(), {key: read[key][counted] for key in read}
+    shuttered = read["legible"][np.concatenate([one[3] for one in truth.values()])]
+    read = {key: read[key][counted] for key in read}
     wrong = (3 * (read["rows"].clip(max=3) - 1) + read["cols"].clip(max=3) - 1 != wanted["label"]).sum()
     exact = np.all([(read[key] == wanted[key]) | np.isnan(wanted[key]) for key in ("rows", "cols", "top_cols")], 0)
     said, arched = (arches[~np.isnan(wanted["arch"])] == 1 for arches in (read["arch"], wanted["arch"]))
     return (
         f"type {1 - wrong / counted.sum():.1%} ({wrong} errors in {counted.sum()}), exact {exact.mean():.1%}, "
         f"arch F1 {2 * (said & arched).sum() / (said.sum() + arched.sum()):.3f}, "
-        f"legible {read['legible'].mean():.1%} (of unlabelled windows, {others:.1%})"
+        f"legible {read['legible'].mean():.1%} (of {len(shuttered)} shuttered ones, {shuttered.mean():.1%})"
     )
 
 

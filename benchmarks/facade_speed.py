@@ -2,7 +2,7 @@
 
     python benchmarks/facade_speed.py [cold] [batch] [large] [berlin] [rebuild] [town100] [town1000] --out DIR
 
-A town repeats one of the block's buildings in a row, each with its own copies of the textures.
+A town repeats one of the block's buildings, each with its own copies of its three largest textures.
 The data is read from $MUNTIN_DATA/cmp and $MUNTIN_DATA/models.
 """
 
@@ -26,7 +26,12 @@ RUNS = ("cold", "batch", "large", "berlin", "rebuild", "town100", "town1000")
 def town(berlin: Path, count: int, folder: Path) -> Path:
     tree = etree.parse(berlin)
     members = tree.getroot().findall("{*}cityObjectMember")
-    house = sorted(members, key=lambda member: len(member.findall(".//{*}imageURI")))[1]
+    house = sorted(members, key=lambda member: len(member.findall(".//{*}imageURI")))[2]
+    textures = house.findall(".//{*}surfaceDataMember")
+    for texture in sorted(textures, key=lambda one: (berlin.parent / one.findtext(".//{*}imageURI")).stat().st_size)[
+        :-3
+    ]:
+        texture.getparent().remove(texture)
     tree.getroot()[:] = []
     for number in range(count):
         tree.getroot().append(member := copy.deepcopy(house))

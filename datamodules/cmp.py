@@ -8,13 +8,14 @@ from functools import cache
 from pathlib import Path
 
 import pooch
+import shapely
 
 from muntin.datamodules.store import Cuts, Marked, Subset, cut_windows
 from muntin.datamodules.windows import WindowDataModule
 from muntin.files.cache import cached_folder
 from muntin.files.errors import InputError
 from muntin.files.parallel import map_ahead
-from muntin.files.pictures import check_inside, find_files, has_area, read_picture
+from muntin.files.pictures import Box, check_inside, find_files, has_area, read_picture
 from muntin.files.tables import read_table
 from muntin.files.xml import number, read_xml
 from muntin.grammar.structure import Structure
@@ -22,6 +23,8 @@ from muntin.grammar.structure import Structure
 URL = "https://cmp.felk.cvut.cz/~tylecr1/facade/CMP_facade_DB_base.zip"
 LABEL_FILE = Path(__file__).with_name("cmp_window_labels.csv")
 MAX_UNPACKED = 2**30
+SHUTTERED = 0.85
+"""A window is shuttered if CMP's boxes of blinds cover this much of it."""
 
 
 class CMPDataModule(WindowDataModule):
@@ -58,9 +61,9 @@ def _facade(picture_file: Path, box_file: Path) -> Cuts:
     objects = read_xml(box_file, rootless=True).findall("object")
     if not objects:
         raise InputError(f"{box_file}: no <object> elements, so not one of CMP's files")
-    windows = []
+    boxes: dict[str, dict[int, Box]] = {"window": {}, "blind": {}}
     for position, element in enumerate(objects):
-        if element.findtext("labelname", "").strip() != "window":
+        if (kind := element.findtext("labelname", "").strip()) not in boxes:
             continue
         # CMP's x runs down the picture, and its y across.
         down, across = (
@@ -71,8 +74,12 @@ def _facade(picture_file: Path, box_file: Path) -> Cuts:
             raise InputError(f"{box_file}: object {position} needs two x and two y values")
         box = (across[0] * picture.width, down[0] * picture.height, across[1] * picture.width, down[1] * picture.height)
         if has_area(box):
-            check_inside(box, picture, f"{box_file}: object {position}")
-            windows.append(Marked(f"{name}#{position}", box, _labels().get((name, position))))
+            boxes[kind][position] = box
+    blinds, windows = shapely.union_all([shapely.box(*box) for box in boxes["blind"].values()]), []
+    for position, box in boxes["window"].items():
+        check_inside(box, picture, f"{box_file}: object {position}")
+        shuttered = (shapely.box(*box) & blinds).area > SHUTTERED * shapely.box(*box).area
+        windows.append(Marked(f"{name}#{position}", box, _labels().get((name, position)), shuttered))
     return cut_windows(picture, windows, name, subset=_subset(name))
 
 

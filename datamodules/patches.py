@@ -35,6 +35,7 @@ class PatchFeed:
         self.photographs: list[Part] = []
         self.rendered: list[Part] = []
         self.unlabelled: list[Part] = []
+        self.shuttered: list[Part] = []
         self.scored: dict[str, Part] = {}
 
     def labelled(self, store: Store) -> np.ndarray:
@@ -54,12 +55,22 @@ class PatchFeed:
             self.rendered = [_render("train", settings.rendered_count, bool(settings.hardship))]
         if self.rendered_in_batch == settings.batch_size:
             self.photographs = []
+        if settings.hardship:  # No answer is right for these.
+            self.shuttered, unlabelled = (
+                [some for part in unlabelled if (some := part.where("shuttered", closed))] for closed in (True, False)
+            )
         self.unlabelled = unlabelled if settings.unlabelled_batch_size else []
         described = [_describe(part) for part in (*self.photographs, *self.rendered)]
-        return "; ".join(described + [part.describe("unlabelled") for part in self.unlabelled])
+        described += [part.describe("unlabelled") for part in self.unlabelled]
+        return "; ".join(described + [part.describe("shuttered") for part in self.shuttered])
 
     def photographs_used(self) -> list[Part]:
-        parts = (*self.photographs, *self.unlabelled, *([self.scored["val"]] if "val" in self.scored else []))
+        parts = (
+            *self.photographs,
+            *self.unlabelled,
+            *self.shuttered,
+            *([self.scored["val"]] if "val" in self.scored else []),
+        )
         return [part for part in parts if part.source != RENDERED]
 
     @property
@@ -77,6 +88,7 @@ class PatchFeed:
         pools = [(Pool(parts, (seed, i), device, run), count) for i, (parts, count, run) in enumerate(draws) if parts]
         layers = min(settings.rendered_count, 3000)
         hardship = Hardship(settings.hardship, layers, generator) if settings.hardship else None
+        shuttered, few = Pool(self.shuttered, (seed, 3), device) if self.shuttered else None, n // 20 + 1
 
         def make(step: int) -> Batch:
             generator.manual_seed(hash((seed, rank, step)))
@@ -92,7 +104,10 @@ class PatchFeed:
                 varied = settings.augment or hardship
                 plain = random_patches(tiles[n:], generator, False)[0] if varied else pictures[n:]
                 batch |= {"unlabelled": pictures[n:], "plain": plain, "facade": facades[n:]}
-            return batch | ({"illegible": hardship.illegible(tiles[::16])} if hardship else {})
+            if hardship:
+                real = [hardship.patches(shuttered.take((step * world + rank) * few, few)[0])[0]] if shuttered else []
+                batch["illegible"] = torch.cat([hardship.illegible(tiles[::16]), *real])
+            return batch
 
         return make
 

@@ -22,6 +22,9 @@ class Part:
     def __len__(self) -> int:
         return len(self.indices)
 
+    def where(self, column: str, value: object) -> "Part":
+        return Part(self.source, self.store, self.indices[self.store.table[column][self.indices] == value])
+
     def describe(self, kind: str = "labelled") -> str:
         pictures = len(np.unique(self.store.table["picture"][self.indices]))
         return f"{len(self):,} {kind} windows from {counted(pictures, f'{self.source} photograph')}"

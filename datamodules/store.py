@@ -32,6 +32,7 @@ _ROW = np.dtype(
         ("group", "i8"),  # What must stay on one side of a split.
         ("subset", "i1"),  # An index in SUBSETS, or -1 where the source does not say.
         ("patch", "i4"),  # Its place among the scoring patches, or -1 with no label.
+        ("shuttered", "?"),
         ("place", "f4", 4),  # The window in its picture.
         ("box", "f4", 4),  # The window in its scoring patch.
         ("labels", "f4", len(LABELS)),
@@ -46,6 +47,7 @@ class Marked:
     name: str
     box: Box
     structure: Structure | None = None
+    shuttered: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def cut_windows(
     table["patch"], table["labels"] = -1, math.nan
     tiles, patches = [], []
     for row, window in zip(table, windows, strict=True):
-        row["place"] = window.box
+        row["place"], row["shuttered"] = window.box, window.shuttered
         tiles.append(cut(picture, _enlarged(window.box, [MARGIN] * 4), TILE))
         if (known := window.structure) is not None:
             rng = Random(ascii(window.name))

@@ -9,7 +9,7 @@ from muntin.facade.sightings import Sightings
 from muntin.grammar.structure import PATCH, Structure
 
 SAMPLED = 7
-SEARCH = 3
+SEARCH = 6
 """A bar is looked for within this many patch pixels of its place."""
 
 
@@ -41,17 +41,22 @@ def _colours(patch: np.ndarray, box: np.ndarray, structure: Structure, legible: 
         np.concatenate([np.linspace(a, b, 9)[3:6] for a, b in pairwise(edges)]).astype(int) for edges in (levels, posts)
     )
     glass = _median(inside[np.ix_(down, across)])
-    # Each upright and level line's colour. Near a bar's place, the line least like the glass is the bar.
+    # Each upright and level line's colour.
     upright = np.median(inside[int(levels[1]) if structure.transom and structure.transom < 0.6 else 4 : -4], 0)
     level = np.median(inside[:, 4:-4], 1)
     bars = [(upright, at) for at in posts[1:-1]] + [(level, at) for at in levels[1:-1]]
-    frames = []
-    for colours, at in bars or [(upright, SEARCH + 1), (upright, width - SEARCH - 1)]:
-        near = colours[max(int(at) - SEARCH, 0) : int(at) + SEARCH + 1]
-        frames.append(near[np.abs(near - glass).sum(1).argmax()])
+    found = [_ridge(colours, at) for colours, at in bars or [(upright, SEARCH), (upright, width - SEARCH)]]
     # Blur mixes a thin bar with the glass, so the bars that stand out most are the truest.
-    frames.sort(key=lambda colour: -np.abs(colour - glass).sum())
-    return [frames[len(frames) // 4], glass, border]
+    found.sort(key=lambda ridge: -ridge[0])
+    return [found[len(found) // 4][1], glass, border]
+
+
+def _ridge(colours: np.ndarray, at: float) -> tuple[float, np.ndarray]:
+    """Of the lines near `at`, the one that differs most from both its sides in one way: by how much, and its colour."""
+    places = np.arange(max(int(at) - SEARCH, 0), min(int(at) + SEARCH + 1, len(colours)))
+    before, after = (colours[places] - colours[np.clip(places + step, 0, len(colours) - 1)] for step in (-4, 4))
+    heights = (before * after).sum(1)
+    return float(heights.max()), colours[places[heights.argmax()]]
 
 
 def _median(pixels: np.ndarray) -> np.ndarray:

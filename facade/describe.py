@@ -16,7 +16,7 @@ from muntin.grammar.window import Border, Cell, Frame, Window
 
 Grouping = bool | Literal["names"]
 
-BORDER = 0.08
+BORDER = 0.05
 """A border's width in metres, where its neighbours leave room."""
 
 

@@ -10,9 +10,9 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from muntin.facade.sightings import Sightings, looks
 from muntin.grammar.structure import Structure
 
-KINSHIP = {"rows": (1.5, 9.0, 1.0, 0.3, 0.3), "cols": (11.0, 2.0, 0.4, 0.2, 1.2)}
+KINSHIP = {"rows": (2.0, 12.0, 1.0, 0.3, 0.3), "cols": (14.0, 2.5, 0.4, 0.2, 1.2)}
 """How the log-odds that two windows share a count fall with their widths' and heights' log-ratios, and rise with
-a shared row, a shared column and their look. They follow a logistic fit on the labels of CMP's training façades."""
+a shared row, a shared column and their look. They began as a logistic fit on CMP's training labels."""
 
 USUAL = {
     "rows": (0.25, 0.5, 0.15, 0.05, 0.02, 0.01),
@@ -128,7 +128,8 @@ def _pooled(seen: Sightings, walls: np.ndarray, boxes: np.ndarray, sizes: np.nda
     }
     kin["top_cols"] = np.sqrt(kin["rows"] * kin["cols"])
     kin["arch"] = kin["top_cols"] * np.where(row, 1, 0.05)  # Arches go by storey.
-    heard, pooled = np.clip(seen.legible, 0.02, 1)[:, None], {}
+    # A window has its full say, on itself too, unless it is nearly surely illegible.
+    heard, pooled = np.clip(5 * seen.legible, 0.02, 1)[:, None], {}
     for name, weights in kin.items():
         np.fill_diagonal(weights, 0)
         own = belief = getattr(seen, name)
@@ -153,11 +154,10 @@ def _transom(share: float) -> float:
 
 
 def _clear(seen: Sightings, spots: Spots) -> np.ndarray:
-    """Which windows can be read by themselves."""
+    """Which windows can be read by themselves: 1 if plainly, 0 if not, and a little if barely."""
     needed = np.maximum(PIXELS_A_PANE * np.c_[_counts(seen.cols), _counts(seen.rows)], FEWEST_PIXELS)
-    return np.asarray(
-        (seen.legible > 0.5) & (seen.rows.max(1) * seen.cols.max(1) > 0.5) & (spots.pixels >= needed).all(1)
-    )
+    sure = (seen.rows.max(1) * seen.cols.max(1) > 0.5) & (spots.pixels >= needed).all(1)
+    return np.asarray(sure * np.select([seen.legible > 0.9, seen.legible > 0.5], [1, 0.25]))
 
 
 def _legible(clear: np.ndarray) -> bool:

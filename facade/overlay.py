@@ -42,14 +42,15 @@ class Overlay:
         for instance in instances:
             if instance.box:
                 cluster, (x0, y0, x1, y1) = clusters[instance.cluster], np.multiply(instance.box, step).tolist()
-                colour = tuple(round(255 * value) for value in colorsys.hsv_to_rgb(0.14 + cluster.id * 0.382, 0.85, 1))
+                colour = tuple(round(255 * value) for value in colorsys.hsv_to_rgb(0.14 + cluster.id * 0.382, 0.65, 1))
                 plain = cluster.structure is cluster.guess
                 draw_structure(
                     pen, (x0, y0, x1, y1), {} if plain else asdict(cluster.structure), colour, 1 + (x1 - x0 > 30)
                 )
                 if plain:
                     pen.line([x0, y1, x1, y0], colour)
-                pen.text((x0, y0 - 1), str(cluster.id), colour, anchor="ld", stroke_width=1, stroke_fill="black")
+                pen.rectangle(pen.textbbox((x0, y0), f" {cluster.id} ", anchor="ld"), colour)
+                pen.text((x0, y0), f" {cluster.id} ", "black", anchor="ld")
         if titled:
             title = f"{wall.id.rpartition('-')[2]}, {wall.pixels_a_metre or 0:.0f} px/m"
             pen.text((3, 2), title, "white", stroke_width=1, stroke_fill="black")

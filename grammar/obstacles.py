@@ -55,17 +55,18 @@ def render_shutters(rng: Random) -> np.ndarray:
     layer, u = _Layer(), rng.uniform
     pale = hsv(u(0.05, 0.6), u(0, 0.15), u(0.5, 0.95))
     colour = (
-        pale if rng.random() < 0.5 else hsv(rng.choice((0.07, 0.35, 0.58)) + u(-0.05, 0.05), u(0.1, 0.6), u(0.15, 0.6))
+        pale if rng.random() < 0.5 else hsv(rng.choice((0.07, 0.35, 0.58)) + u(-0.05, 0.05), u(0.1, 0.85), u(0.1, 0.75))
     )
-    reach, leaves = u(-0.03, 0.08), rng.choices((1, 2, 4, 6), (35, 45, 14, 6))[0]
+    reach, leaves = u(-0.12, 0.08), rng.choices((1, 2, 4, 6), (35, 45, 14, 6))[0]
     bottom = HEIGHT * (u(0.85, 1) if leaves == 1 and rng.random() < 0.3 else 1)
     layer.rectangle((-reach, -reach / 2, WIDTH + reach, bottom), colour)
-    pitch, louvres, stile = u(0.04, 0.09), shade(colour, u(0.3, 0.95)), u(0.03, 0.09) * 2 / max(leaves, 2)
+    pitch, louvres, stile = u(0.04, 0.09), shade(colour, u(0.1, 0.98)), u(0.03, 0.13) * 2 / max(leaves, 2)
+    thick = rng.randint(2, 5)
     rails = [0, *([] if leaves == 1 else sorted(u(0.25, 0.75) * HEIGHT for _ in range(rng.randrange(3)))), bottom]
     for x0, x1 in pairwise(np.linspace(-reach, WIDTH + reach, leaves + 1).tolist()):
         for top, end in pairwise(rails):
             for y in np.arange(top + 0.06, end - 0.05, pitch).tolist():
-                layer.line([(x0 + stile, y), (x1 - stile, y)], louvres, 2)
+                layer.line([(x0 + stile, y), (x1 - stile, y)], louvres, thick)
         layer.line([(x0, 0), (x0, bottom)], shade(colour, u(0.4, 0.9)), rng.randint(1, 3))
     layer.paint.mottle(VIEW, rng, (4, 5), u(0, 0.12))
     layer.paint.dim((-reach, -reach, WIDTH + reach, u(0.02, 0.3)), u(0.5, 1))

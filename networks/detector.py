@@ -181,4 +181,17 @@ def _vote(looks: list[tuple[float, Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
         if free[place]:
             shared = torch.minimum(boxes[:, 2:], boxes[place, 2:]) - torch.maximum(boxes[:, :2], boxes[place, :2])
             free[place + 1 :] &= (shared.clamp(min=0).prod(1) < 0.6 * areas.clamp(max=areas[place]))[place + 1 :]
-    return boxes[free], scores[free]
+    scores, order = _in_grid(boxes[free], scores[free]).sort(descending=True, stable=True)
+    return boxes[free][order], scores
+
+
+def _in_grid(boxes: Tensor, scores: Tensor) -> Tensor:
+    """The scores, raised where boxes of a like size fill both a box's row and its column."""
+    centres, sizes, support = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2], []
+    for own, size in zip(centres.split(256), sizes.split(256), strict=True):
+        unlike = (size[:, None] / sizes).log().square().sum(2, keepdim=True) + (
+            (own[:, None] - centres) / size[:, None]
+        ) ** 2
+        support.append(((-12.5 * unlike).exp() * scores[:, None]).sum(1))
+    others = (torch.cat(support) - scores[:, None]).clamp(min=0)
+    return 1 - (1 - scores.clamp(max=0.999)) ** (1 + 3 * (1 - (-others / 1.5).exp()).prod(1).sqrt())

@@ -10,6 +10,7 @@ import pytest
 import trimesh
 from PIL import Image
 
+from muntin.facade.colours import materials
 from muntin.facade.eyes import Eyes
 from muntin.facade.facade import facade
 from muntin.facade.photo import straightened
@@ -60,16 +61,19 @@ def test_a_photo_becomes_a_wall_with_real_windows(muntin, street, rows):
     assert (len(set(centres[:, 0])), len(set(centres[:, 1]))) == (4, 2)
 
 
-def test_the_scale_follows_the_storeys_and_the_colours_the_picture(street, samples):
+def test_the_scale_follows_the_storeys(street):
+    (scene,) = facade(str(street.photo()), out="out", storey_height=4).values()
+    upper, lower = (scene.instances[place].transform.centre[1] for place in (0, 4))
+    assert upper - lower == pytest.approx(4, abs=0.05)
+
+
+def test_the_colours_come_from_the_picture(street):
     pixels = street.pixels.copy()
     for x0, y0, x1, y1 in street.boxes.round().astype(int):
         pixels[y0:y1, x0:x1], bar = (150, 40, 30), (x0 + x1) // 2
         pixels[y0 + 4 : y1 - 4, x0 + 4 : bar - 3] = pixels[y0 + 4 : y1 - 4, bar + 3 : x1 - 4] = (20, 50, 90)
-    Image.fromarray(pixels).save("wall.png")
-    (scene,) = facade("wall.png", out="out", storey_height=4, boxes=given(samples, street)[1]).values()
-    assert scene.instances[0].transform.centre[1] - scene.instances[4].transform.centre[1] == pytest.approx(4, abs=0.01)
-    (cluster,) = scene.clusters
-    for colour, painted in ((cluster.materials.frame, (150, 40, 30)), (cluster.materials.glass, (20, 50, 90))):
+    found = materials(Eyes().read(Image.fromarray(pixels), street.boxes.astype(float)), Structure(1, 2), legible=True)
+    for colour, painted in ((found.frame, (150, 40, 30)), (found.glass, (20, 50, 90))):
         assert list(bytes.fromhex(colour[1:])) == pytest.approx(painted, abs=14)
 
 

@@ -102,9 +102,11 @@ def test_coco_runs_go_by_column_and_crowds_and_boxes_count():
 def test_masks_as_colours_values_and_palettes_are_the_same():
     truth = np.arange(1200).reshape(30, 40).astype(np.uint8) % 3
     colours = Image.fromarray(np.array([(0, 0, 9), (255, 255, 255), (1, 2, 3)], np.uint8)[truth])
+    shuffled = Image.fromarray((truth + 1) % 3)
+    shuffled.putpalette([1, 2, 3, 0, 0, 9, 255, 255, 255])
     own_palette = Image.fromarray(truth)
     own_palette.putpalette([9, 9, 9, 8, 8, 8, 7, 7, 7])
-    for mask in (colours, colours.convert("RGBA"), colours.quantize(3), Image.fromarray(truth), own_palette):
+    for mask in (colours, colours.convert("RGBA"), shuffled, Image.fromarray(truth), own_palette):
         assert np.array_equal(painted(mask_export(mask, folder="mask")).classes, truth)
     assert read_export(Path())[0].classes == ["a", "background", "Background"]
 

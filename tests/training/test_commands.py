@@ -28,13 +28,13 @@ def test_help_imports_nothing_heavy(checkout):
 
 def test_an_overlay_keeps_the_recipes_settings(tmp_path, recwarn):
     data = MuntinCLI("fit", "", ["-c", "sgan_paper.yaml", "--config=cmp.yaml", "--data.root", "x"]).datamodule
-    assert (data.source, data.batch_size, data.augment, data.root) == ("CMP", 100, False, tmp_path / "x")
+    assert (data.source, data.items_a_step, data.settings.augment, data.root) == ("CMP", 100, False, tmp_path / "x")
     assert not [warning for warning in recwarn if "class_path" in str(warning.message)]
 
 
 def test_options_beat_the_checkpoint(trained):
     cli = MuntinCLI("fit", "", ["--model.lr=0.5", "--ckpt_path", str(trained / "best.ckpt")])
-    assert (cli.model.hparams.lr, cli.model.hparams.backbone, cli.datamodule.batch_size) == (0.5, "resnet10t", 4)
+    assert (cli.model.hparams.lr, cli.model.hparams.backbone, cli.datamodule.items_a_step) == (0.5, "resnet10t", 4)
 
 
 def test_validate_repeats_the_runs_best_figures(muntin, trained):

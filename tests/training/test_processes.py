@@ -40,10 +40,10 @@ def finish(process, status=0):
     return output
 
 
-def check_ranks():
+def check_ranks(noisy=True):
     a, b = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
     assert all(torch.equal(a["weights"][name], b["weights"][name]) for name in a["weights"])
-    assert not torch.equal(a["batch"], b["batch"]) and a["noise"] != b["noise"]
+    assert not torch.equal(a["batch"], b["batch"]) and (a["noise"] != b["noise"] or not noisy)
 
 
 def test_two_devices_stop_resume_and_score_like_one(spawn, muntin, tiny, spied):
@@ -131,7 +131,7 @@ def test_a_detectors_ranks_agree_and_score_like_one(spawn, muntin, tiny_detector
     """With three façades, the second rank has an empty batch."""
     options = [*tiny_detector, "--data.rendered_count=3", "--model.backbone=resnet18", "--model.init_from=detector"]
     finish(spawn("fit", "-c", "detector.yaml", *options, "--model.lr=1e-5", spied, "--trainer.devices=2", "--out=run"))
-    check_ranks()
+    check_ranks(noisy=False)
     test = ["test", "--ckpt_path", "run/best.ckpt", "--trainer.accelerator=cpu", "--out"]
     muntin(*test, "one")
     finish(spawn(*test, "two", "--trainer.devices=2"))

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 import shapely
@@ -12,7 +11,7 @@ from PIL import ImageColor
 from muntin.facade.model import Building, Material, Part, Role, Surface
 from muntin.facade.scene import Cluster, Instance
 from muntin.facade.walls import Piece, Wall
-from muntin.grammar.mesh import Face, Mesh, areas, flat
+from muntin.grammar.mesh import Face, Mesh, areas, face_of, rings_of
 from muntin.grammar.window_mesh import opening, window_depth, window_solids
 
 SLAB = 0.3
@@ -130,8 +129,7 @@ class _Faces:
 
     def add(self, rings: Sequence[np.ndarray], shows: np.ndarray | None = None) -> None:
         """A polygon of (n, 3) rings. `shows` are the places on the wall whose texture its points take."""
-        starts = np.cumsum([len(self.points), *map(len, rings)]).tolist()
-        self.faces.append([list(range(start, end)) for start, end in pairwise(starts)])
+        self.faces.append(face_of(rings, len(self.points)))
         self.points.extend(points := np.concatenate(rings))
         self.shows.extend(points[:, :2] if shows is None else shows)
 
@@ -156,11 +154,6 @@ class _Faces:
         )
 
 
-def _rings(polygon: shapely.Polygon) -> list[np.ndarray]:
-    mesh = flat(polygon)
-    return [mesh.points[ring] for ring in mesh.polygons[0]]
-
-
 def _edges(rings: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.stack([ring, np.roll(ring, -1, 0)], 1) for ring in rings])
 
@@ -168,7 +161,7 @@ def _edges(rings: Sequence[np.ndarray]) -> np.ndarray:
 def _slab(wall: Wall, holes: list[shapely.Polygon], depths: list[float]) -> dict[Piece, list[Surface]]:
     """The wall's one piece as a closed solid, with the openings right through it."""
     faces, thickness = _Faces(wall, wall.pieces[0]), max(SLAB, *depths)
-    rings = _rings(shapely.Polygon(wall.shapes[0].exterior, [hole.exterior for hole in holes]))
+    rings = rings_of(shapely.Polygon(wall.shapes[0].exterior, [hole.exterior for hole in holes]))
     faces.add(rings)
     faces.add([ring[::-1] - (0, 0, thickness) for ring in rings])
     for edge in _edges(rings):
@@ -185,7 +178,7 @@ def _pockets(wall: Wall, holes: list[shapely.Polygon], depths: list[float]) -> d
             continue
         faces = cut[piece] = _Faces(wall, piece)
         for polygon in areas(shape - shapely.multipolygons(tree.geometries[near])):
-            faces.add(rings := _rings(polygon))
+            faces.add(rings := rings_of(polygon))
             edges = _edges(rings)
             middles = shapely.points(edges.mean(1)[:, :2])
             for edge, hole in zip(*tree.query(middles, "dwithin", 1e-7), strict=True):
@@ -212,6 +205,6 @@ def _pierced(wall: Wall, back: Wall, holes: list[shapely.Polygon]) -> dict[Piece
     for piece, shape in zip(back.pieces, back.shapes, strict=True):
         faces = _Faces(back, piece)
         for polygon in areas(shape - openings):
-            faces.add([ring[:: -1 if back.turned else 1] for ring in _rings(polygon)])
+            faces.add([ring[:: -1 if back.turned else 1] for ring in rings_of(polygon)])
         cut[piece] = [faces.surface()] if faces.faces else []
     return cut

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from muntin.facade.place import Place
 from muntin.facade.textures import Texture, TextureFiles
-from muntin.grammar.mesh import Mesh, area_vector
+from muntin.grammar.mesh import Mesh, area_vector, face_of
 
 Colour = tuple[float, float, float]
 """sRGB from 0 to 1."""
@@ -52,7 +51,7 @@ class Surface:
     Args:
         uvs: For each point, its place on the material's texture, with v running up.
         extras: glTF's other values for each point, by its names for them.
-        raw: The polygon in the file.
+        raw: Its element in a CityGML file.
     """
 
     mesh: Mesh
@@ -94,6 +93,11 @@ class Building:
 
     parts: list[Part]
     raw: Any = None
+
+    def corners(self) -> np.ndarray:
+        """The (n, 3, 3) triangles of all that it shows."""
+        meshes = [surface.mesh for part in self.parts for surface in part.shown]
+        return np.concatenate([np.zeros((0, 3, 3)), *(mesh.points[mesh.triangles] for mesh in meshes)])
 
 
 @dataclass
@@ -141,8 +145,7 @@ class Extent:
 
 def polygon(rings: Sequence[np.ndarray], uvs: Sequence[np.ndarray] | None, material: Material, **about: Any) -> Surface:
     """A city model's polygon, from its rings of (n, 3) points. A texture whose (n, 2) UVs do not fit is dropped."""
-    starts = np.cumsum([0, *map(len, rings)]).tolist()
-    mesh = Mesh(np.concatenate(rings), [[list(range(start, end)) for start, end in pairwise(starts)]])
+    mesh = Mesh(np.concatenate(rings), [face_of(rings)])
     if uvs and [len(ring) for ring in uvs] == [len(ring) for ring in rings] and np.isfinite(np.concatenate(uvs)).all():
         return Surface(mesh, material, np.concatenate(uvs), **about)
     return Surface(mesh, material, **about)

@@ -20,8 +20,7 @@ class Neighbours:
         self.gap, self.starts, bounds = GAP + grain, [0], []
         self.heights: list[float] = []
         for building in buildings:
-            meshes = [surface.mesh for part in building.parts for surface in part.shown]
-            corners = np.concatenate([np.zeros((0, 3, 3)), *(mesh.points[mesh.triangles] for mesh in meshes)])
+            corners = building.corners()
             self.heights += [float(np.ptp(corners[..., 2]))] if len(corners) else []
             file.write(corners.tobytes())
             self.starts.append(self.starts[-1] + len(corners))

@@ -48,18 +48,21 @@ class Result:
     rebuilt: bool = False
 
 
-def check_room(job: Input, folder: Path, formats: Sequence[str], source: Path) -> None:
-    """Refuse to replace the model that is being read, a scene with edits, or files that are not an earlier run's."""
+def check_room(job: Input, folder: Path, formats: Sequence[str], source: Path, given: Scene | None = None) -> None:
+    """Refuse to replace the model that is being read, a scene with edits, or files that are not an earlier run's.
+
+    `given` is the input, if that is a scene.
+    """
     scene, suffixes = folder / f"{job.stem}{SCENE}", [".png", *(WRITERS[name].suffix for name in formats)]
     for path in (folder / f"{job.stem}{suffix}" for suffix in suffixes + [".mtl"] * ("obj" in formats)):
         ours = not path.exists() or (scene.exists() and not path.samefile(source))
         require(ours, f"{path}: it would be overwritten; choose another --out")
     if scene.exists() and not scene.samefile(job.path):
         earlier = Scene.load(scene)
-        same = job.kind == "scene" and Scene.load(job.path).digest() == earlier.digest()
+        content = earlier.digest()
         edits = f"{scene}: it has edits, which would be lost. Run facade on it to build them, or choose another --out"
-        require(earlier.written == earlier.digest() or same, edits)
-        before, now = earlier.source, Scene.load(job.path).source if job.kind == "scene" else source_of(job, folder)
+        require(earlier.written == content or (given and given.digest() == content), edits)
+        before, now = earlier.source, given.source if given else source_of(job, folder)
         other = f"{scene}: it is of another file, {before.original}; choose another --out, or delete it"
         require(before.original == now.original or before.bytes == now.bytes, other)
     for scratch in folder.glob(f".{glob.escape(job.stem)}.*.part.*"):  # What a killed run left.

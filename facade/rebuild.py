@@ -21,7 +21,7 @@ def from_scene(job: Input, settings: Settings) -> Result:
     source, on_each = job.path.parent / scene.source.path, by_wall(scene.instances)
     clusters = {cluster.id: cluster for cluster in scene.clusters}
     require(source.is_file(), f"{job.path}: its source {source} is missing; put it back, or correct source.path")
-    check_room(job, settings.folder, settings.formats, source)
+    check_room(job, settings.folder, settings.formats, source, scene)
     if scene.source.kind == "photo":
         picture, texture = read_picture(source), Texture(source)
         model = photo_model(source, scene.walls[0].building, texture, scene.walls[0].size)

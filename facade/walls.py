@@ -206,8 +206,7 @@ def _planes(corners: list[np.ndarray], normals: np.ndarray, sizes: np.ndarray, g
 
 def walls_of(building: Building, model: Model) -> list[Wall]:
     """A building's walls, each facing away from the roof above it. The two sides of one wall count once."""
-    meshes = [surface.mesh for part in building.parts for surface in part.shown]
-    corners = np.concatenate([np.zeros((0, 3, 3)), *(mesh.points[mesh.triangles] for mesh in meshes)])
+    corners = building.corners()
     sides = area_vectors(corners)
     lids = corners[np.abs(sides[:, 2]) > LEAN * np.linalg.norm(sides, axis=1)]
     plan, tops = shapely.STRtree(shapely.polygons(lids[..., :2])), lids[..., 2].max(1)

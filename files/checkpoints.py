@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from muntin.files.atomic import replacing
+from muntin.files.atomic import replacing, write_bytes
 from muntin.files.errors import InputError, require
 
 FORMAT = 1
@@ -64,8 +64,7 @@ def write_weights(checkpoint: Checkpoint, path: Path) -> None:
         kept = {name: value for name, value in settings if not Path(str(value)).is_absolute()}
         record[section] = record[section] | {"init_args": kept}
     tensors["muntin.seen"] = record.pop("seen")
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(tensors, {"muntin": json.dumps(record)}))
+    write_bytes(path, save(tensors, {"muntin": json.dumps(record)}))
 
 
 def _read_weights(path: Path) -> Checkpoint:

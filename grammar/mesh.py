@@ -66,12 +66,22 @@ def areas(shape: shapely.Geometry) -> Iterator[shapely.Polygon]:
             yield part
 
 
+def face_of(rings: Sequence[np.ndarray], first: int = 0) -> Face:
+    """The face of rings whose points follow each other from place `first`."""
+    starts = np.cumsum([first, *map(len, rings)]).tolist()
+    return [list(range(start, end)) for start, end in pairwise(starts)]
+
+
+def rings_of(polygon: shapely.Polygon) -> list[np.ndarray]:
+    """A polygon's (n, 3) rings in the plane z = 0, facing up."""
+    rings = (shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(shapely.orient_polygons(polygon)))
+    return [np.c_[ring, np.zeros(len(ring))] for ring in rings]
+
+
 def flat(polygon: shapely.Polygon) -> Mesh:
     """A polygon in the plane z = 0, facing up."""
-    rings = [shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(shapely.orient_polygons(polygon))]
-    starts = np.cumsum([0, *map(len, rings)]).tolist()
-    face = [list(range(start, end)) for start, end in pairwise(starts)]
-    return Mesh(np.c_[np.concatenate(rings), np.zeros(starts[-1])], [face])
+    rings = rings_of(polygon)
+    return Mesh(np.concatenate(rings), [face_of(rings)])
 
 
 def prism(polygon: shapely.Polygon, back: float, front: float) -> Mesh:

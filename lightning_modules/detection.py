@@ -58,7 +58,6 @@ class DetectionTask(ScheduledTask):
         self.hparams["cuda_graph"] = cuda_graph and architecture == "dense"
         self.settings = self.hparams
         self.network = Detector(architecture, backbone)
-        self._seed = torch.initial_seed()
 
     def start(self, data: Any) -> None:
         require(data.settings.crop, "the detector learns from squares of façades: set --data.crop, such as 256")
@@ -80,7 +79,7 @@ class DetectionTask(ScheduledTask):
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
         if self.settings.architecture == "faster_rcnn":  # It samples its proposals.
-            torch.manual_seed(hash((self._seed, self.global_rank, self.global_step)))
+            self.seed_step()
         super().training_step(batch, batch_idx)
 
     def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from muntin.files.errors import require
@@ -20,6 +21,7 @@ class ScheduledTask(BaseTask):
         super().__init__()
         self.automatic_optimization = False
         self._graph: GraphedGradients | None = None
+        self._seed = torch.initial_seed()
 
     def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:
         """The named losses, and the sum to descend."""
@@ -29,6 +31,10 @@ class ScheduledTask(BaseTask):
     def done(self) -> float:
         """How much of the run lies behind the middle of this step."""
         return float((self.global_step + 0.5) / self._steps)
+
+    def seed_step(self) -> None:
+        """Make what the network draws depend only on the seed, the rank and the step."""
+        torch.manual_seed(hash((self._seed, self.global_rank, self.global_step)))
 
     def on_train_start(self) -> None:
         require(

@@ -88,7 +88,6 @@ class SegmentationTask(ScheduledTask):
         self.save_hyperparameters(logger=False)
         self.hparams["init_from"], self.hparams["dropout"] = init_from and str(init_from), list(dropout)
         self.settings, self.patience = self.hparams, patience
-        self._seed = torch.initial_seed()
         self._class_weights: Tensor | None = None
 
     def start(self, data: Any) -> None:
@@ -139,7 +138,7 @@ class SegmentationTask(ScheduledTask):
             self._class_weights = torch.tensor(shares**-self.settings.balance, dtype=torch.float32, device=self.device)
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
-        torch.manual_seed(hash((self._seed, self.global_rank, self.global_step)))  # For dropout.
+        self.seed_step()  # For dropout.
         super().training_step(batch, batch_idx)
 
     def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:

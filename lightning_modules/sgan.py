@@ -87,7 +87,6 @@ class SGANTask(ScheduledTask):
         use_winograd(self)
         self.to(memory_format=torch.channels_last)
         self._reader = [WindowReader(self.network)]  # In a list, so that its weights are not saved twice.
-        self._seed = torch.initial_seed()
 
     def start(self, data: Any) -> None:
         require(not data.settings.crop, "--data.crop is for the detector; a window reader takes patches")

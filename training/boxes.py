@@ -1,6 +1,5 @@
 """Predictions and reports for window detectors."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -39,7 +38,7 @@ def metadata(reader: Detector) -> dict[str, str]:
 
 def predict(readers: Sequence[Detector], job: Job) -> list[Path]:
     """Write `predictions.csv` with a row for each window, and for each picture a LabelImg file and an overlay."""
-    stems = Counter(str(PurePosixPath(name).with_suffix("")).lower() for name in job.names)
+    stems = job.stems()
     Found = tuple[str, Image.Image, np.ndarray, np.ndarray]
 
     def look(detector: Detector, pictures: list[tuple[str, Image.Image]]) -> list[Found]:
@@ -47,8 +46,7 @@ def predict(readers: Sequence[Detector], job: Job) -> list[Path]:
 
     def write(found: Found) -> list[list[object]]:
         name, picture, boxes, scores = found
-        stem = str(PurePosixPath(name).with_suffix(""))
-        stem = name if stems[stem.lower()] > 1 else stem  # a.jpg beside a.png
+        stem = stems[name]
         write_voc(job.folder / "boxes" / f"{stem}.xml", PurePosixPath(name).name, picture.size, boxes.tolist())
         with replacing(job.folder / "overlays" / f"{stem}.jpg") as scratch:
             boxed(picture, {FOUND: boxes}).save(scratch, quality=90)

@@ -1,8 +1,9 @@
 """What the commands do for each kind of checkpoint."""
 
+from collections import Counter
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from types import ModuleType
 
 from muntin.files.checkpoints import Checkpoint
@@ -21,6 +22,12 @@ class Job:
     maps: bool = False
     buildings: str | None = None
     exact: bool = False
+
+    def stems(self) -> dict[str, str]:
+        """What each picture's outputs are called: its path without the suffix, unless a.jpg lies beside a.png."""
+        bare = {name: str(PurePosixPath(name).with_suffix("")) for name in self.names}
+        counts = Counter(stem.lower() for stem in bare.values())
+        return {name: name if counts[stem.lower()] > 1 else stem for name, stem in bare.items()}
 
 
 def kind_of(checkpoint: Checkpoint) -> ModuleType:

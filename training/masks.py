@@ -1,9 +1,8 @@
 """Predictions and reports for segmentation models."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,7 +42,7 @@ def metadata(reader: Segmenter) -> dict[str, str]:
 def predict(readers: Sequence[Segmenter], job: Job) -> list[Path]:
     """Write each photo's mask at its size, its objects if the network finds them, an overlay, and `labelmap.txt`."""
     first, colours = readers[0], palette(readers[0].classes)
-    stems = Counter(str(PurePosixPath(name).with_suffix("")).lower() for name in job.names)
+    stems = job.stems()
 
     taken = [name for name in ("labelmap.txt", "masks", "objects", "overlays") if (job.folder / name).exists()]
     ours = not taken or holds_predictions(job.folder)
@@ -68,8 +67,7 @@ def predict(readers: Sequence[Segmenter], job: Job) -> list[Path]:
 
     def write(answer: tuple[Photo, torch.Tensor]) -> None:
         (name, picture), outputs = answer
-        stem = str(PurePosixPath(name).with_suffix(""))
-        stem = name if stems[stem.lower()] > 1 else stem  # a.jpg beside a.png
+        stem = stems[name]
         _, mask, objects = first.read(outputs, picture.info["size"])
         write_mask(job.folder / "masks" / f"{stem}.png", mask, colours)
         if objects is not None:

@@ -101,7 +101,6 @@ class _Reader:
                     city_material(role, picture, colour and tuple(colour)),
                     role=role,
                     lod=str(geometry["lod"]),
-                    raw=rings,
                 )
 
 

@@ -16,7 +16,7 @@ if __name__ == "__main__" or "muntin" not in sys.modules:
     sys.modules["muntin"] = types.ModuleType("muntin")
     sys.modules["muntin"].__path__ = [str(Path(__file__).resolve().parent)]
 
-# Each command is the function of that name in its module, which is imported only when called.
+# Each command is the function, or table of functions, of that name in its module, which is imported only when called.
 COMMANDS = {
     "fit": ("muntin.training.commands", "train a recipe: fit --config sgan.yaml [--config cmp.yaml] --out RUN"),
     "validate": ("muntin.training.commands", "score a checkpoint on validation data"),
@@ -24,6 +24,7 @@ COMMANDS = {
     "predict": ("muntin.training.predict", "read a picture or a folder of pictures with a checkpoint"),
     "label": ("muntin.labelling.label", "label many pictures from a few, and list those worth a person's look"),
     "facade": ("muntin.facade.facade", "from a photo or a textured model, make a 3D model with real windows"),
+    "inventory": ("muntin.inventory.commands", "from tax records, maps and pictures, build a building inventory"),
     "plan": ("muntin.assembly.plan", "from photos of a cube house, write the plan that builds it"),
     "export": ("muntin.training.export", "write a checkpoint as an ONNX model, or as weights alone"),
     "sweep": ("muntin.training.sweep", "run a W&B sweep file on this machine, with no account"),
@@ -34,7 +35,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     argv = list(sys.argv[1:] if argv is None else argv)
-    listing = "\n".join(f"  {name:10}{summary}" for name, (_, summary) in COMMANDS.items())
+    listing = "\n".join(f"  {name:11}{summary}" for name, (_, summary) in COMMANDS.items())
     parser = argparse.ArgumentParser(
         "muntin",
         usage="%(prog)s COMMAND [options]",
@@ -68,7 +69,7 @@ def _call(name: str, args: list[str]) -> None:
     from jsonargparse import auto_cli
 
     function = getattr(importlib.import_module(COMMANDS[name][0]), name)
-    if inspect.getfullargspec(function).varargs:  # It takes LightningCLI's options, and parses them itself.
+    if callable(function) and inspect.getfullargspec(function).varargs:  # It parses LightningCLI's options itself.
         function(*args)
     else:
         if name == "sweep" and "--" in args:
@@ -80,7 +81,7 @@ def _call(name: str, args: list[str]) -> None:
         auto_cli(
             function,
             args,
-            as_positional=name in ("sweep", "label", "facade", "plan"),
+            as_positional=name in ("sweep", "label", "facade", "inventory", "plan"),
             prog=f"muntin {name}",
             exit_on_error=False,
         )

@@ -24,15 +24,27 @@ def map_ahead(work: Callable[[Item], Result], items: Sequence[Item], doing: str 
 
 
 def map_chunks(
-    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], chunk: int, workers: int, doing: str | None
+    work: Callable[[Sequence[Item]], list[Result]],
+    items: Sequence[Item],
+    chunk: int,
+    workers: int,
+    doing: str | None,
+    stop: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
-    """`map_ahead` for work that takes `chunk` items at once, and returns a result for each."""
+    """`map_ahead` for work that takes `chunk` items at once, and returns a result for each.
+
+    After an error or Ctrl-C, `stop` is called before the threads are waited for.
+    """
     waiting: deque[Future[list[Result]]] = deque()
     bar = tqdm(total=len(items), desc=doing, delay=1, leave=False, disable=not doing)
     with ThreadPoolExecutor(workers) as pool, bar:
-        for start in range(0, len(items), chunk):
-            waiting.append(pool.submit(work, items[start : start + chunk]))
-            while waiting and (len(waiting) > 2 * workers or start + chunk >= len(items)):
-                results = waiting.popleft().result()
-                bar.update(len(results))
-                yield from results
+        try:
+            for start in range(0, len(items), chunk):
+                waiting.append(pool.submit(work, items[start : start + chunk]))
+                while waiting and (len(waiting) > 2 * workers or start + chunk >= len(items)):
+                    results = waiting.popleft().result()
+                    bar.update(len(results))
+                    yield from results
+        except (Exception, KeyboardInterrupt):
+            stop()
+            raise

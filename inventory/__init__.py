@@ -1,0 +1,1 @@
+"""From property records, maps and pictures to a complete building inventory."""

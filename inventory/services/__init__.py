@@ -1,0 +1,1 @@
+"""Web services, all through one client."""

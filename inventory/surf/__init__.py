@@ -1,0 +1,1 @@
+"""SURF: what is unknown of a building, from the buildings around it."""

@@ -1,0 +1,169 @@
+"""Filling one column: try the methods on gaps like the real ones, blend them, and answer."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from muntin.files.parallel import cores, map_chunks
+from muntin.inventory.surf import forecast as forecasts
+from muntin.inventory.surf.calibration import Calibration
+from muntin.inventory.surf.column import Column
+from muntin.inventory.surf.donors import Donors, Finder
+from muntin.inventory.surf.evidence import Evidence, Witness
+from muntin.inventory.surf.gaps import Trial, gap_shapes, make_trials, squares
+from muntin.inventory.surf.kriging import Variogram
+from muntin.inventory.surf.town import Town
+
+Method = Literal["blend", "kriging", "neural", "neighbours", "all"]
+Result = TypeVar("Result")
+Learner = Callable[[Evidence], np.ndarray]
+
+BLENDED = ("neighbours", "kriging", "alike", "boosting")
+METHODS = {"blend": BLENDED, "all": (*BLENDED, "neural")}
+TRIED, FOLDS, ROWS, TO_BOOST = (18_000, 60_000), 3, 1024, 300
+
+
+@dataclass
+class Filled:
+    """The answers for the buildings in `gaps`, and how well such answers did in the trials.
+
+    Attributes:
+        parts: `low` and `high` for a number, or `confidence` for a class.
+        forecast: The calibrated forecast. For classes, the probability of each of the column's levels.
+        field: How the errors of near buildings go together.
+    """
+
+    column: Column
+    gaps: np.ndarray
+    places: np.ndarray
+    values: np.ndarray
+    parts: dict[str, np.ndarray]
+    forecast: np.ndarray
+    field: Variogram
+    report: dict[str, Any]
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """One plausible set of values. Near buildings err together as much as they did in the trials."""
+        return forecasts.at(self.column, self.forecast, ndtr(self.field.simulate(self.places, rng)))
+
+
+def fill(town: Town, column: Column, gaps: np.ndarray, method: Method = "blend", seed: int = 0) -> Filled:
+    """Answer for the rows `gaps`, from the rows where `column` is known."""
+    rng, names = np.random.default_rng(seed), METHODS.get(method, (method,))
+    clues = None if method in ("kriging", "neighbours") else town.clues(column, gaps)
+    shapes = gap_shapes(town.places, column.known, gaps, rng)
+    finder = Finder(town, column, clues, max(shapes))
+    count = int(np.clip(len(gaps) / 3, *TRIED)) // (3 if clues is None else 1)
+    trials = make_trials(town.places, column.known, shapes, count, rng)
+    tried = Donors.joined([part for trial in trials for part in _ask(finder, trial, lambda found: found, rng)])
+    witness = Witness(town, column, clues, tried, rng)
+    evidence = Evidence.joined(list(_in_chunks(len(tried), lambda some: witness(tried[some]))))
+
+    said, learners = dict(evidence.forecasts), {}
+    folds = _folds(town.places, tried.asked, max(shapes), rng)
+    for name in names:
+        if name == "neural" or (name == "boosting" and len(tried) >= TO_BOOST):
+            learners[name], said[name] = _cross_fit(_learner(name, witness), evidence, folds, seed)
+    said = {name: said[name] for name in names if name in said}
+    shares = _shares(column, said, tried.asked)
+    held_out = sum(share * said[name] for name, share in shares.items())
+    calibration = Calibration.fit(column, held_out, tried.asked)
+
+    def answer(donors: Donors) -> np.ndarray:
+        seen = witness(donors)
+        own = seen.forecasts | {
+            name: np.mean([model(seen) for model in models], 0) for name, models in learners.items() if name in shares
+        }
+        return calibration.apply(sum(share * own[name] for name, share in shares.items()))
+
+    real = Trial(gaps, np.flatnonzero(column.known))
+    forecast = np.vstack(list(_ask(finder, real, answer, doing=f"Filling {column.name}")))
+    parts = (
+        dict(zip(("low", "high"), calibration.interval(forecast), strict=True))
+        if column.numeric
+        else {"confidence": forecast.max(1).astype(float).round(3)}
+    )
+    report: dict[str, Any] = {
+        "filled": len(gaps),
+        "measure": "mean absolute error" if column.numeric else "share wrong",
+        "expected_error": forecasts.error(column, calibration.apply(held_out), tried.asked),
+        "errors": {name: forecasts.error(column, rows, tried.asked) for name, rows in said.items()},
+        "blend": shares,
+        "clues": [clue.described.column.name for clue in clues or []],
+        "gap_sides": {f"{side:.0f}": round(share, 2) for side, share in shapes.items()},
+        "trial_buildings": len(np.unique(tried.asked)),
+    }
+    errors = _error_field(town.places, column, calibration.apply(held_out), tried.asked, rng)
+    return Filled(column, gaps, town.places[gaps], forecasts.best(column, forecast), parts, forecast, errors, report)
+
+
+def _in_chunks(count: int, work: Callable[[slice], Result], doing: str | None = None) -> Iterator[Result]:
+    starts = range(0, count, ROWS)
+    return map_chunks(
+        lambda some: [work(slice(start, start + ROWS)) for start in some], starts, 1, min(cores(), 8), doing
+    )
+
+
+def _ask(
+    finder: Finder,
+    trial: Trial,
+    then: Callable[[Donors], Result],
+    rng: np.random.Generator | None = None,
+    doing: str | None = None,
+) -> Iterator[Result]:
+    """With an `rng`, other columns are hidden as often, and as much together, as they are unknown in the real gaps."""
+    find, luck = finder.among(trial.donors), rng.random(len(trial.asked)) if rng else np.ones(len(trial.asked))
+    hidden = luck[:, None] < np.array([clue.absent for clue in finder.clues])
+    return _in_chunks(len(trial.asked), lambda some: then(find(trial.asked[some], hidden[some])), doing)
+
+
+def _folds(places: np.ndarray, asked: np.ndarray, side: float, rng: np.random.Generator) -> np.ndarray:
+    """Whole squares, so that a learner is not judged beside the very buildings that it learnt from."""
+    groups = squares(places[asked], side, rng) if side else np.zeros(0)
+    return (groups if len(np.unique(groups)) >= FOLDS else np.unique(asked, return_inverse=True)[1]) % FOLDS
+
+
+def _learner(name: str, witness: Witness) -> Callable[[Evidence, int], Learner]:
+    if name == "neural":
+        from muntin.inventory.surf.neural import Neural
+
+        return partial(Neural, witness)
+    from muntin.inventory.surf.boosting import Boosting
+
+    return partial(Boosting, witness.column)
+
+
+def _cross_fit(
+    learn: Callable[[Evidence, int], Learner], evidence: Evidence, folds: np.ndarray, seed: int
+) -> tuple[list[Learner], np.ndarray]:
+    """A learner without each fold, and each building's forecast from the one that did not see it."""
+    models, held_out = [learn(evidence[folds != fold], seed + fold) for fold in range(FOLDS)], []
+    for fold, model in enumerate(models):
+        own = evidence[folds == fold]
+        held_out += _in_chunks(len(own.donors), lambda some, model=model, own=own: model(own[some]))  # type: ignore[misc]
+    return models, np.vstack(held_out)[folds.argsort(stable=True).argsort()]
+
+
+def _shares(column: Column, said: dict[str, np.ndarray], asked: np.ndarray) -> dict[str, float]:
+    """Eight times, add whichever method helps the mean of those so far the most."""
+    picked: list[str] = []
+    total = np.zeros((), np.float32)
+    while len(picked) < (8 if len(said) > 1 else 1):
+        losses = {
+            name: forecasts.loss(column, (total + rows) / (len(picked) + 1), asked) for name, rows in said.items()
+        }
+        picked.append(min(losses, key=losses.__getitem__))
+        total = total + said[picked[-1]]
+    return {name: picked.count(name) / len(picked) for name in said if name in picked}
+
+
+def _error_field(
+    places: np.ndarray, column: Column, held_out: np.ndarray, asked: np.ndarray, rng: np.random.Generator
+) -> Variogram:
+    first = np.unique(asked, return_index=True)[1]
+    scores = ndtri(forecasts.share_below(column, held_out[first], asked[first], rng).clip(1e-3, 1 - 1e-3))
+    return Variogram.fit(places[asked[first]], np.arange(len(first)), scores[:, None], rng)

@@ -1,0 +1,1 @@
+"""Tables of buildings in and out, as people really save them."""

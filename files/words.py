@@ -3,4 +3,4 @@
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 photo" and "2,000 photos"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -13,7 +13,7 @@ PLACES = ("footprint", "parcel", "point", "rooftop", "street", "approximate", ""
 """From the surest. A building's place is that of its first row, and later rows join it."""
 
 REACH = {"point": 6.0, "rooftop": 6.0, "street": 25.0}
-SAME_ADDRESS_WITHIN, SAME_BUILDING_WITHIN, MAYBE_WITHIN = 250.0, 15.0, 60.0
+SAME_ADDRESS_WITHIN, SAME_BUILDING_WITHIN, STREET_WITHIN = 250.0, 15.0, 60.0
 
 
 def link(rows: pd.DataFrame, shapes: np.ndarray, trust: Sequence[str], by_id: Sequence[str]) -> pd.DataFrame:
@@ -126,15 +126,20 @@ class _Links:
             mine, theirs = shapely.STRtree(self.shapes[buildings]).query(self.shapes[rows], "intersects")
             mine, theirs = rows[mine], buildings[theirs]
             shared = shapely.area(shapely.intersection(self.shapes[mine], self.shapes[theirs]))
-            enough = shared > 0.4 * np.minimum(shapely.area(self.shapes[mine]), shapely.area(self.shapes[theirs]))
-            pairs = pd.DataFrame({"row": mine, "building": theirs, "shared": shared})[enough]
-            return pairs.sort_values("shared", kind="stable").groupby("row")["building"].last()
+            share = shared / np.minimum(shapely.area(self.shapes[mine]), shapely.area(self.shapes[theirs]))
+            pairs = pd.DataFrame({"building": theirs, "shared": shared, "share": share}, mine).sort_values("shared")
+            sure = pairs[pairs["share"] > 0.4].groupby(level=0)["building"].last()
+            # Two maps can draw one building some metres apart. Then each outline overlaps only the other's.
+            rest = pairs[(pairs["share"] > 0.1) & ~pairs.index.isin(sure.index) & ~pairs["building"].isin(sure)]
+            return pd.concat([sure, self._alone(rest.groupby(level=0)["building"].last())])
         if place not in REACH:
             return pd.Series(dtype=int)
         pairs = self._near(rows, buildings, 2 * REACH[place] + 5)
         first, second = (pairs.groupby("row").nth(rank).set_index("row") for rank in (0, 1))
         next_nearest = second["apart"].reindex(first.index, fill_value=np.inf)
         inside = (first["apart"] == 0) & (self.place[first["building"]] == "footprint") & (place != "street")
+        # A mapped building whose outline is cut off has only a rough point, which may lie in its neighbour.
+        inside &= self.rows["problems"][first.index].eq("") | ~first["building"].isin(self._claimed(rows))
         margin = 5 if place == "street" else 1
         clear = (first["apart"] <= REACH[place]) & (next_nearest >= 2 * first["apart"] + margin) & ~inside
         # A point on the street is no reason to join a house that has another address.
@@ -174,8 +179,9 @@ class _Links:
                     np.flatnonzero(first & (self.place == "footprint") & (maybe < 0)), self._claimed(loose)
                 )
                 used = set()
-                for row, building, _ in self._near(loose, free, MAYBE_WITHIN).itertuples(index=False):
-                    if row not in used and maybe[building] < 0:
+                for row, building, apart in self._near(loose, free, STREET_WITHIN).itertuples(index=False):
+                    near = apart <= SAME_BUILDING_WITHIN or self.place[row] in ("street", "approximate")
+                    if near and row not in used and maybe[building] < 0:
                         maybe[building] = row
                         used.add(row)
         return maybe

@@ -32,7 +32,11 @@ class Mapping:
 
     def __str__(self) -> str:
         units = {key: f" in {unit}" for key, unit in self.units.items()}
-        return "\n".join(f"  {key:17}← {column}{units.get(key, '')}" for key, column in self.columns.items())
+        return "\n".join(
+            f"  {key:17}← {column}{units.get(key, '')}"
+            for key, column in self.columns.items()
+            if key not in ("lon", "lat") or "geometry" not in self.columns
+        )
 
 
 def listed(table: pd.DataFrame) -> str:
@@ -77,7 +81,8 @@ def map_columns(table: pd.DataFrame, source: Source, where: str) -> Mapping:
         if column:
             mapping.columns[key] = column
         if column and attribute.units:
-            if unit := source.units.get(key) or split_unit(column, attribute)[1]:
+            own = next(iter(attribute.units)) if "muntin_format" in table and column == key else None
+            if unit := source.units.get(key) or split_unit(column, attribute)[1] or own:
                 mapping.units[key] = unit
             else:
                 mapping.ask(

@@ -62,6 +62,9 @@ def places_of(shapes: object, parcels: bool = False) -> list[str]:
 
 def _rows(table: pd.DataFrame, source: Source, mapping: Mapping, where: str) -> pd.DataFrame:
     cells = {key: table[column] for key, column in mapping.columns.items()}
+    for key, column in mapping.columns.items():
+        if f"{column}_source" in table:  # What Muntin guessed before is no record.
+            cells[key] = cells[key].mask(table[f"{column}_source"].isin(["imputed", "vision", "rule"]))
     cells |= {key: pd.Series(value, table.index) for key, value in source.every_row.items()}
     rows = pd.DataFrame({key: as_text(cells[key]) for key in KEYS if key in cells}, table.index)
     if "address" not in rows and "street" in rows:
@@ -75,9 +78,8 @@ def _rows(table: pd.DataFrame, source: Source, mapping: Mapping, where: str) -> 
     )
     require("id" in rows or not source.match_ids, f"{where}: match_ids needs an id; name it under `columns`")
     rows = rows.drop(columns=[*STREET, "unit"], errors="ignore")
-    rows["id"] = rows.get("id", pd.Series(index=rows.index, dtype="str")).fillna(
-        pd.Series(rows.index + 1).astype("str").radd("row")
-    )
+    ids = rows.reindex(columns=["id", "parcel"]).astype("str")
+    rows["id"] = ids["id"].fillna(ids["parcel"]).fillna("row" + pd.Series(rows.index + 1).astype("str"))
     for key in (key for key in VALUES if key in cells):
         unit = (VALUES[key].units or {}).get(mapping.units.get(key, ""), 1.0)
         rows[key] = read_values(key, cells[key], unit, source.codes.get(key, {}))

@@ -13,8 +13,7 @@ CANDIDATES = 5
 SETTINGS = {
     "learning_rate": 0.08,
     "num_leaves": 24,
-    "min_data_in_leaf": 30,
-    "feature_fraction": 0.4,
+    "feature_fraction": 0.3,
     "lambda_l2": 5,
     "max_bin": 63,
     "force_col_wise": True,
@@ -34,9 +33,10 @@ class Boosting:
         else:
             data = lightgbm.Dataset(evidence.features, column.scaled[asked])
         objective, rounds = ("binary", 80) if column.discrete else ("l1", 150)
-        self.model = lightgbm.train(
-            SETTINGS | {"objective": objective, "seed": seed, "num_threads": cores()}, data, rounds
-        )
+        # A small table can afford more and finer trees.
+        scale = float(np.clip(len(evidence) / 10_000, 0.4, 1))
+        own = {"objective": objective, "min_data_in_leaf": round(25 * scale), "seed": seed, "num_threads": cores()}
+        self.model = lightgbm.train(SETTINGS | own, data, round(rounds / scale))
 
     def __call__(self, evidence: Evidence) -> np.ndarray:
         alike = evidence.forecasts["alike"]

@@ -25,7 +25,8 @@ class Calibration:
     stretch: float = 1.0
 
     @classmethod
-    def fit(cls, column: Column, forecast: np.ndarray, asked: np.ndarray) -> "Calibration":
+    def fit(cls, column: Column, forecast: np.ndarray, asked: np.ndarray, gap_sizes: np.ndarray) -> "Calibration":
+        """A few large gaps are right or wrong as wholes, so their intervals aim half a standard error higher."""
         found, mine = cls(column), (np.arange(len(asked)), column.codes[asked])
         if column.discrete:
 
@@ -34,8 +35,8 @@ class Calibration:
 
             found.power = minimize_scalar(surprise, bounds=(0.3, 2), options={"xatol": 0.02}).x
         if column.numeric:
-            count = len(np.unique(asked))
-            wanted, narrow, wide = min(1.0, COVERAGE * (count + 1) / count), 0.0, 1.0
+            margin = min(0.04, 0.5 * np.sqrt(COVERAGE * (1 - COVERAGE)) * np.linalg.norm(gap_sizes) / gap_sizes.sum())
+            wanted, narrow, wide = min(1.0, COVERAGE * (1 + 1 / len(np.unique(asked))) + margin), 0.0, 1.0
             for _ in range(12):
                 width = (narrow + wide) / 2
                 enough = found._widened(width).coverage(forecast, asked) >= wanted

@@ -24,6 +24,9 @@ class Evidence:
     forecasts: dict[str, np.ndarray]
     features: np.ndarray
 
+    def __len__(self) -> int:
+        return len(self.donors)
+
     def __getitem__(self, some: np.ndarray | slice) -> "Evidence":
         return Evidence(
             self.donors[some], {name: rows[some] for name, rows in self.forecasts.items()}, self.features[some]
@@ -66,6 +69,7 @@ class Witness:
         said["lookalikes"] = forecasts.from_donors(column, rows[:, NEAR:], np.full((len(rows), ALIKE), 1 / ALIKE))
         features = [np.log1p(lags[:, [0, 2, 9]]), spread, entr(weights).sum(1), weights[:, :NEAR].sum(1)]
         features += [(weights * np.log1p(lags)).sum(1), scores.max(1), self.town.crowding[donors.asked]]
+        features.append(places[donors.asked])
         for clue, hidden in zip(self.clues, donors.hidden.T, strict=True):
             about = clue.described
             own = np.where(hidden[:, None], np.nan, about.own[donors.asked])

@@ -25,6 +25,8 @@ Learner = Callable[[Evidence], np.ndarray]
 BLENDED = ("neighbours", "kriging", "alike", "boosting")
 METHODS = {"blend": BLENDED, "all": (*BLENDED, "neural")}
 TRIED, FOLDS, ROWS, TO_BOOST = (18_000, 60_000), 3, 1024, 300
+FEW = 2000
+"""With fewer buildings than this, even the likeness's few coefficients would flatter the trials that set them."""
 
 
 @dataclass
@@ -60,18 +62,24 @@ def fill(town: Town, column: Column, gaps: np.ndarray, method: Method = "blend",
     count = int(np.clip(len(gaps) / 3, *TRIED)) // (3 if clues is None else 1)
     trials = make_trials(town.places, column.known, shapes, count, rng)
     tried = Donors.joined([part for trial in trials for part in _ask(finder, trial, lambda found: found, rng)])
+    folds = _folds(town.places, tried.asked, max(shapes), rng)
+    tried, folds = tried[folds.argsort(stable=True)], np.sort(folds)
     witness = Witness(town, column, clues, tried, rng)
-    evidence = Evidence.joined(list(_in_chunks(len(tried), lambda some: witness(tried[some]))))
+    few = clues is not None and len(np.unique(tried.asked)) < FEW
+    judges = [Witness(town, column, clues, tried[folds != fold], rng) if few else witness for fold in range(FOLDS)]
+    evidence = Evidence.joined(
+        [part for fold, judge in enumerate(judges) for part in _each(judge, tried[folds == fold])]
+    )
 
     said, learners = dict(evidence.forecasts), {}
-    folds = _folds(town.places, tried.asked, max(shapes), rng)
     for name in names:
         if name == "neural" or (name == "boosting" and len(tried) >= TO_BOOST):
             learners[name], said[name] = _cross_fit(_learner(name, witness), evidence, folds, seed)
     said = {name: said[name] for name in names if name in said}
     shares = _shares(column, said, tried.asked)
     held_out = sum(share * said[name] for name, share in shares.items())
-    calibration = Calibration.fit(column, held_out, tried.asked)
+    sizes = np.bincount(squares(town.places[gaps], max(shapes), rng)) if max(shapes) else np.ones(len(gaps))
+    calibration = Calibration.fit(column, held_out, tried.asked, sizes)
 
     def answer(donors: Donors) -> np.ndarray:
         seen = witness(donors)
@@ -108,6 +116,10 @@ def _in_chunks(count: int, work: Callable[[slice], Result], doing: str | None = 
     )
 
 
+def _each(work: Callable[[Any], Result], rows: Donors | Evidence) -> Iterator[Result]:
+    return _in_chunks(len(rows), lambda some: work(rows[some]))
+
+
 def _ask(
     finder: Finder,
     trial: Trial,
@@ -140,12 +152,11 @@ def _learner(name: str, witness: Witness) -> Callable[[Evidence, int], Learner]:
 def _cross_fit(
     learn: Callable[[Evidence, int], Learner], evidence: Evidence, folds: np.ndarray, seed: int
 ) -> tuple[list[Learner], np.ndarray]:
-    """A learner without each fold, and each building's forecast from the one that did not see it."""
-    models, held_out = [learn(evidence[folds != fold], seed + fold) for fold in range(FOLDS)], []
-    for fold, model in enumerate(models):
-        own = evidence[folds == fold]
-        held_out += _in_chunks(len(own.donors), lambda some, model=model, own=own: model(own[some]))  # type: ignore[misc]
-    return models, np.vstack(held_out)[folds.argsort(stable=True).argsort()]
+    """A learner without each fold, and each building's forecast from the one that did not see it. Folds are in order."""
+    models = [learn(evidence[folds != fold], seed + fold) for fold in range(FOLDS)]
+    return models, np.vstack(
+        [part for fold, model in enumerate(models) for part in _each(model, evidence[folds == fold])]
+    )
 
 
 def _shares(column: Column, said: dict[str, np.ndarray], asked: np.ndarray) -> dict[str, float]:

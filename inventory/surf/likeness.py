@@ -52,6 +52,7 @@ def fit_likeness(pairs: np.ndarray, target: Column, donors: Donors) -> np.ndarra
     else:
         hits = (target.codes[donors.rows] == target.codes[donors.asked, None]).astype(np.float32)
     start = np.r_[-0.5, np.zeros(len(flat) - 1)]
+    pull = len(donors) / len(np.unique(donors.asked))  # A building that is asked twice is not twice the evidence.
 
     def cost(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         weights = softmax((coefficients.astype(np.float32) @ flat).reshape(twice.shape) - np.float32(30) * twice, 1)
@@ -64,6 +65,6 @@ def fit_likeness(pairs: np.ndarray, target: Column, donors: Donors) -> np.ndarra
             loss, slopes = -np.log(chance).sum() / 3, -hits / chance / 3
         slopes = weights * (slopes - (weights * slopes).sum(1, keepdims=True))
         moved = coefficients - start
-        return float(loss) + moved @ moved / 2, flat @ slopes.ravel() + moved
+        return float(loss) + pull * (moved @ moved) / 2, flat @ slopes.ravel() + pull * moved
 
     return np.asarray(minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxfun": 30}).x)

@@ -29,7 +29,7 @@ def timed(name: str, *command: object) -> float:
 
 
 def pykrige(out: str) -> None:
-    """Its quickest way to the same job: 32 neighbours in compiled code, and a variogram fitted to 3,000 buildings."""
+    """The same job: 32 neighbours in compiled code, and a variogram fitted to 3,000 buildings."""
     from pykrige.ok import OrdinaryKriging
 
     table = pd.read_csv(KING)

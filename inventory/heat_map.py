@@ -59,7 +59,7 @@ def draw_heat_map(screening: pd.DataFrame, title: str, stem: Path) -> list[Path]
     ):
         some = screening[screening["status"] == status].dropna(subset="lon")
         x, y = project(some["lon"].to_numpy(), some["lat"].to_numpy())
-        axes.scatter(x - west, y - south, size, label=status.replace("_", " "), **style)  # type: ignore[arg-type]
+        axes.scatter(x - west, y - south, size, label=status.replace("_", " "), **style)
     axes.set(xlabel="metres east", ylabel="metres north", xlim=(0, east - west), ylim=(0, north - south))
     axes.set_title(
         f"{title}\nSoft stories; blank where no picture within {max(REACH, cell):.0f} m was assessed", parse_math=False

@@ -87,7 +87,7 @@ def impute_table(
         if column not in answers:
             log.info("%s: no gaps", column)
         elif probabilities and not numeric:
-            table = table.join(answers[column].probabilities().add_prefix(f"{name}_p_"), rsuffix="_new")
+            table = table.assign(**answers[column].probabilities().add_prefix(f"{name}_p_"))
     if out.suffix.lower() != ".csv":
         table = _typed(table, shapely.points(points) if shapes is None else shapes, out.suffix.lower() in DRIVERS)
     written = [write_table(table, out), out.with_suffix(".report.json")]
@@ -140,5 +140,5 @@ def _typed(table: pd.DataFrame, shapes: np.ndarray, needs_shapes: bool) -> pd.Da
                 )
     if hasattr(table, "to_crs") or ("geometry" in table and not needs_shapes):
         return table
-    shapes = np.where(np.isfinite(shapely.bounds(shapes)).all(1), shapes, None)
+    shapes = np.where(np.isfinite(shapely.bounds(shapes)).all(1), shapes, np.array(None))
     return geopandas.GeoDataFrame(table.rename(columns={"geometry": "geometry_text"}), geometry=shapes, crs=4326)

@@ -72,17 +72,10 @@ class _Links:
         outline = pd.Series(pd.factorize(shapely.to_wkb(self.shapes))[0]).astype("str")
         address = self.keys["address"].groupby(level=0).first().reindex(rows.index).astype("str")
         address += "|" + rows["city"].fillna("").str.lower() + rows["zip"].fillna("")
-        flats = (
-            rows["address"]
-            .fillna("")
-            .map(has_unit)
-            .astype(bool)
-            .groupby([rows["source"], address])
-            .transform("any")
-            .eq(True)
-        )
+        site = pd.factorize(rows["source"] + "|" + address)[0]
+        flats = pd.Series(np.isin(site, site[rows["address"].fillna("").map(has_unit).astype(bool)]) & (site >= 0))
         spots = pd.DataFrame({"x": shapely.get_x(self.points), "y": shapely.get_y(self.points)})
-        off = np.hypot(*(spots - spots.groupby([rows["source"], address]).transform("median")).to_numpy().T)
+        off = np.hypot(*(spots - spots.groupby(site).transform("median")).to_numpy().T)
         outlined = rows["place"] == "footprint"
         together = flats & ~outlined & ~(off > SAME_BUILDING_WITHIN)
         # Two houses that share an address and were geocoded share a point too, so only a table's own point counts.
@@ -140,7 +133,7 @@ class _Links:
         inside = (first["apart"] == 0) & (self.place[first["building"]] == "footprint") & (place != "street")
         # A mapped building whose outline is cut off has only a rough point, which may lie in its neighbour.
         inside &= self.rows["problems"][first.index].eq("") | ~first["building"].isin(self._claimed(rows))
-        margin = 5 if place == "street" else 1
+        margin = 3 if place == "street" else 1
         clear = (first["apart"] <= REACH[place]) & (next_nearest >= 2 * first["apart"] + margin) & ~inside
         # A point on the street is no reason to join a house that has another address.
         addressed = self.building[self.keys["address"].index]

@@ -127,7 +127,7 @@ def _by_source(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _settle(name: str, said: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each building's value, and the values that contradict it. A trusted COM gives way to another's COM4."""
     kept = said.drop_duplicates("building").set_index("building")
-    pairs = said[said.duplicated("building")].join(kept, on="building", rsuffix="_kept")
+    pairs = said[said.duplicated("building")].join(kept.add_suffix("_kept"), on="building")
     if VALUES[name].kind == "number":
         larger = np.maximum(pairs["value"], pairs["value_kept"])
         differ = (pairs["value"] - pairs["value_kept"]).abs() > VALUES[name].tolerance * larger
@@ -136,6 +136,6 @@ def _settle(name: str, said: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         finer = np.array([known and refines(other, own) for other, own in words], bool)
         differ = np.array([other != own and not (known and refines(own, other)) for other, own in words], bool) & ~finer
         kept.update(pairs[finer].drop_duplicates("building").set_index("building")[["rank", "value"]])
-        pairs = pairs[["building", "rank", "value"]].join(kept, on="building", rsuffix="_kept")
+        pairs = pairs[["building", "rank", "value"]].join(kept.add_suffix("_kept"), on="building")
     names = {"value_kept": "kept", "rank_kept": "kept_from", "value": "other", "rank": "other_from"}
     return kept, pairs[differ].rename(columns=names)

@@ -35,7 +35,7 @@ class Outputs:
 
     def __init__(self, folder: Path, config: Config, config_path: Path) -> None:
         self.folder, self.written = folder, list[Path]()
-        inputs = [config_path, *(source.path for source in config.records), config.osm and config.osm.path]
+        inputs = [config_path, *(source.path for source in config.records), config.osm.path if config.osm else None]
         for path in filter(None, [*inputs, config.pictures.photos, config.vision.soft_story_checkpoint]):
             for own in ((folder / name).resolve() for name in NAMES):
                 clash = path.resolve().is_relative_to(own) or own.is_relative_to(path.resolve())

@@ -44,12 +44,13 @@ class Sight:
         self.plane, self.points = plane, buildings[["lon", "lat"]].to_numpy()
         self.outlined = (buildings["place"] == "footprint").to_numpy()
         flat = plane.shapes(buildings["geometry"].to_numpy(object, na_value=None))
-        self.shapes = np.where(self.outlined, flat, shapely.buffer(np.where(self.outlined, None, flat), HALF_WIDTH, 4))
+        flat[~self.outlined] = shapely.buffer(flat[~self.outlined], HALF_WIDTH, quad_segs=4)
+        self.shapes = flat
         self.middles = plane.metres(self.points)
         self.storeys = buildings.get("stories", pd.Series(2, buildings.index)).fillna(2).to_numpy()
         # A point on the street is not on its house, and a picture of the wrong house is worse than none.
         self.placed = buildings["place"].isin(["footprint", "parcel", "point", "rooftop"]).to_numpy()
-        self.tree = shapely.STRtree(np.where(self.placed, self.shapes, None))
+        self.tree = shapely.STRtree(np.where(self.placed, self.shapes, np.array(None)))
 
     def camera(self, lon: float, lat: float) -> np.ndarray:
         return np.asarray(self.plane.metres(np.array([[lon, lat]]))[0])

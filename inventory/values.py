@@ -138,7 +138,7 @@ def _read_number(name: str, cell: str, unit: float) -> float | None:
             r"(\d+\.?\d*)[ -]*(1/2)?[ -]*(stor(e?ys?|ies)|sty|floors?|levels?)?", cell.replace("single", "1")
         )
         return float(found[1]) + 0.5 * bool(found[2]) if found else None
-    if found := name == "height" and re.fullmatch(r"(\d+[.,]?\d*) ?(m|ft|feet|')? ?(?:(\d+)\")?", cell):
+    if name == "height" and (found := re.fullmatch(r"(\d+[.,]?\d*) ?(m|ft|feet|')? ?(?:(\d+)\")?", cell)):
         size = {"m": 1.0, None: unit}.get(found[2], 0.3048)
         return (float(found[1].replace(",", ".")) + float(found[3] or 0) / 12) * size
     return None

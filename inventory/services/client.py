@@ -248,7 +248,7 @@ class Endpoint:
                     f"{address}&signature={signature(address.raw_path, self.client.hide(secret.strip()))}"
                 )
             # Only a bare picture may move: a redirect would carry keys and addresses to a host that nobody named.
-            options = {
+            options: dict[str, Any] = {
                 "headers": headers,
                 "timeout": self.settings.timeout,
                 "follow_redirects": not (key or query or body),

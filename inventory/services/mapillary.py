@@ -108,7 +108,7 @@ class MapillaryImagery(Imagery):
             if not view.focal or off <= math.degrees(math.atan(0.4 / view.focal)):
                 distance = math.dist(camera, middle)
                 ranked.append((abs(distance - 2 * reach) + off / 4 - 2 * int(view.date[:4] or 2000), place))
-        found = []
+        found: list[tuple[View, Aim]] = []
         for _, place in sorted(ranked)[:60]:
             if len(found) < TRIES and (aim := self.sight.aim(self.cameras[place], row)):
                 found.append((self.views[place], aim))

@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 
 from muntin.files.parallel import cores
 from muntin.inventory.surf.column import Column
-from muntin.inventory.surf.evidence import Evidence
+from muntin.inventory.surf.evidence import SHOWN, Evidence
 from muntin.inventory.surf.forecast import MIDDLE
 
 CANDIDATES = 5
@@ -57,6 +57,29 @@ class Boosting:
         said = [forecast[cells] for forecast in evidence.forecasts.values()]
         features = np.column_stack([evidence.features[rows], *said, cells[1], rank]).astype(np.float32)
         return cells, features, logit(start[cells].clip(1e-4, 1 - 1e-4))
+
+
+class Direct:
+    """A discrete column's commonest levels, straight from a building's place, other columns and nearest neighbours.
+
+    It knows nothing of the likeness weights, so it errs where `Boosting` does not.
+    """
+
+    def __init__(self, column: Column, evidence: Evidence, seed: int) -> None:
+        self.levels = np.argsort(-column.shares, stable=True)[:SHOWN]
+        rows, labels = np.nonzero(column.codes[evidence.donors.asked, None] == self.levels)
+        own = {"objective": "multiclass", "num_class": len(self.levels), "seed": seed, "num_threads": cores()}
+        own |= {"feature_fraction": 0.7, "min_data_in_leaf": 15, "max_bin": 255, "lambda_l2": 2, "learning_rate": 0.1}
+        self.model = lightgbm.train(SETTINGS | own, lightgbm.Dataset(self._features(evidence)[rows], labels), 55)
+
+    def __call__(self, evidence: Evidence) -> np.ndarray:
+        chances = evidence.forecasts["alike"].copy()
+        common = chances[:, self.levels].sum(1, keepdims=True)
+        chances[:, self.levels] = common * self.model.predict(self._features(evidence), num_threads=1)
+        return chances
+
+    def _features(self, evidence: Evidence) -> np.ndarray:
+        return np.hstack([evidence.own, evidence.forecasts["neighbours"][:, self.levels]])
 
 
 def _start(evidence: Evidence) -> np.ndarray:

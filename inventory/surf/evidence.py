@@ -18,10 +18,11 @@ NEIGHBOURS, SHOWN = 12, 8
 
 @dataclass
 class Evidence:
-    """A row for each building of `donors`, in each array."""
+    """A row for each building of `donors`, in each array. `own` is its place and other columns, without donors."""
 
     donors: Donors
     forecasts: dict[str, np.ndarray]
+    own: np.ndarray
     features: np.ndarray
 
     def __len__(self) -> int:
@@ -29,13 +30,17 @@ class Evidence:
 
     def __getitem__(self, some: np.ndarray | slice) -> "Evidence":
         return Evidence(
-            self.donors[some], {name: rows[some] for name, rows in self.forecasts.items()}, self.features[some]
+            self.donors[some],
+            {name: rows[some] for name, rows in self.forecasts.items()},
+            self.own[some],
+            self.features[some],
         )
 
     @classmethod
     def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
         said = {name: np.vstack([part.forecasts[name] for part in parts]) for name in parts[0].forecasts}
-        return cls(Donors.joined([part.donors for part in parts]), said, np.vstack([part.features for part in parts]))
+        own, features = np.vstack([part.own for part in parts]), np.vstack([part.features for part in parts])
+        return cls(Donors.joined([part.donors for part in parts]), said, own, features)
 
 
 class Witness:
@@ -61,23 +66,25 @@ class Witness:
         else:
             said["kriging"] = forecasts.from_normal((kriged * column.scaled[rows[:, :KRIGED]]).sum(1), spread)
         if self.clues is None:
-            return Evidence(donors, said, np.zeros((len(donors), 0)))
+            return Evidence(donors, said, *np.zeros((2, len(donors), 0)))
 
         scores = score(compare(self.town, self.clues, donors), self.likeness, donors.twice)
         weights = softmax(scores, 1)
         said["alike"] = forecasts.from_donors(column, rows, weights)
         said["lookalikes"] = forecasts.from_donors(column, rows[:, NEAR:], np.full((len(rows), ALIKE), 1 / ALIKE))
         features = [np.log1p(lags[:, [0, 2, 9]]), spread, entr(weights).sum(1), weights[:, :NEAR].sum(1)]
-        features += [(weights * np.log1p(lags)).sum(1), scores.max(1), self.town.crowding[donors.asked]]
-        features.append(places[donors.asked])
+        features += [(weights * np.log1p(lags)).sum(1), scores.max(1)]
+        plain = [places[donors.asked], self.town.crowding[donors.asked]]
         for clue, hidden in zip(self.clues, donors.hidden.T, strict=True):
             about = clue.described
             own = np.where(hidden[:, None], np.nan, about.own[donors.asked])
-            features += [own, about.around[donors.asked]]
+            plain.append(own)
+            features.append(about.around[donors.asked])
             if about.column.numeric:
                 theirs = about.likely[:, 0][rows]
                 features += [own[:, 0] - (theirs[:, : part.shape[1]] * part).sum(1) for part in (weights, near)]
-        return Evidence(donors, said, np.column_stack(features + self._summary(said, rows, weights)).astype(np.float32))
+        features += plain + self._summary(said, rows, weights)
+        return Evidence(donors, said, *(np.column_stack(parts).astype(np.float32) for parts in (plain, features)))
 
     def _summary(self, said: dict[str, np.ndarray], rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         column = self.column

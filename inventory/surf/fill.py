@@ -22,7 +22,7 @@ Method = Literal["blend", "kriging", "neural", "neighbours", "all"]
 Result = TypeVar("Result")
 Learner = Callable[[Evidence], np.ndarray]
 
-BLENDED = ("neighbours", "kriging", "alike", "boosting")
+BLENDED = ("neighbours", "kriging", "alike", "boosting", "direct")
 METHODS = {"blend": BLENDED, "all": (*BLENDED, "neural")}
 TRIED, FOLDS, ROWS, TO_BOOST = (18_000, 60_000), 3, 1024, 300
 FEW = 2000
@@ -73,11 +73,12 @@ def fill(town: Town, column: Column, gaps: np.ndarray, method: Method = "blend",
 
     said, learners = dict(evidence.forecasts), {}
     for name in names:
-        if name == "neural" or (name == "boosting" and len(tried) >= TO_BOOST):
+        enough = len(tried) >= TO_BOOST and len(column.levels) > 1
+        if {"neural": True, "boosting": enough, "direct": enough and column.discrete}.get(name):
             learners[name], said[name] = _cross_fit(_learner(name, witness), evidence, folds, seed)
     said = {name: said[name] for name in names if name in said}
     shares = _shares(column, said, tried.asked)
-    held_out = sum(share * said[name] for name, share in shares.items())
+    held_out = _blended(said, shares)
     sizes = np.bincount(squares(town.places[gaps], max(shapes), rng)) if max(shapes) else np.ones(len(gaps))
     calibration = Calibration.fit(column, held_out, tried.asked, sizes)
 
@@ -86,7 +87,7 @@ def fill(town: Town, column: Column, gaps: np.ndarray, method: Method = "blend",
         own = seen.forecasts | {
             name: np.mean([model(seen) for model in models], 0) for name, models in learners.items() if name in shares
         }
-        return calibration.apply(sum(share * own[name] for name, share in shares.items()))
+        return calibration.apply(_blended(own, shares))
 
     real = Trial(gaps, np.flatnonzero(column.known))
     forecast = np.vstack(list(_ask(finder, real, answer, doing=f"Filling {column.name}")))
@@ -144,15 +145,15 @@ def _learner(name: str, witness: Witness) -> Callable[[Evidence, int], Learner]:
         from muntin.inventory.surf.neural import Neural
 
         return partial(Neural, witness)
-    from muntin.inventory.surf.boosting import Boosting
+    from muntin.inventory.surf.boosting import Boosting, Direct
 
-    return partial(Boosting, witness.column)
+    return partial(Boosting if name == "boosting" else Direct, witness.column)
 
 
 def _cross_fit(
     learn: Callable[[Evidence, int], Learner], evidence: Evidence, folds: np.ndarray, seed: int
 ) -> tuple[list[Learner], np.ndarray]:
-    """A learner without each fold, and each building's forecast from the one that did not see it. Folds are in order."""
+    """A learner without each of the sorted folds, and each forecast from the one that did not see its building."""
     models = [learn(evidence[folds != fold], seed + fold) for fold in range(FOLDS)]
     return models, np.vstack(
         [part for fold, model in enumerate(models) for part in _each(model, evidence[folds == fold])]
@@ -170,6 +171,10 @@ def _shares(column: Column, said: dict[str, np.ndarray], asked: np.ndarray) -> d
         picked.append(min(losses, key=losses.__getitem__))
         total = total + said[picked[-1]]
     return {name: picked.count(name) / len(picked) for name in said if name in picked}
+
+
+def _blended(said: dict[str, np.ndarray], shares: dict[str, float]) -> np.ndarray:
+    return np.asarray(sum(share * said[name] for name, share in shares.items()))
 
 
 def _error_field(

@@ -4,6 +4,7 @@ import time
 import uuid
 from pathlib import Path
 
+from muntin.files.cache import digest
 from muntin.files.errors import require
 
 
@@ -14,3 +15,8 @@ def out_folder(out: str | None, name: str) -> Path:
     folder = Path(out).expanduser()
     require(not folder.is_file(), f"{folder}: --out must be a folder")
     return folder
+
+
+def own_folder(out: str | None, name: str, source: Path) -> Path:
+    """The folder that `--out` names, or else one under `runs/` that is always the same for this input."""
+    return out_folder(out or f"runs/{name}-{source.resolve().name}-{digest(str(source.resolve()))[:4]}", name)

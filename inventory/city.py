@@ -9,13 +9,13 @@ from typing import Any, Self
 import pandas as pd
 import shapely
 
-from muntin.files.cache import digest
 from muntin.files.errors import require
-from muntin.files.folders import out_folder
+from muntin.files.folders import own_folder
 from muntin.files.words import counted
 from muntin.inventory import geocoding
 from muntin.inventory.config import Paid, read_config
-from muntin.inventory.hazus import read_rules, with_classes
+from muntin.inventory.corrections import correct
+from muntin.inventory.hazus import read_rules, too_tall, with_classes
 from muntin.inventory.impute import FEWEST, Answer, fill_gaps, with_answers
 from muntin.inventory.merge import Merged, add_problems, merge
 from muntin.inventory.osm import Box, read_osm
@@ -57,8 +57,7 @@ class City:
         self.path = Path(config).expanduser()
         self.config = read_config(self.path)
         self.rules = self.config.hazus and read_rules(self.config.hazus)
-        own = f"runs/{self.path.stem}-{digest(str(self.path.resolve()))[:4]}"
-        self.out = Outputs(out_folder(out or own, "inventory"), self.config, self.path)
+        self.out = Outputs(own_folder(out, "inventory", self.path), self.config, self.path)
         self.client = Client(self.out.folder / "work")
 
     def __enter__(self) -> Self:
@@ -85,14 +84,18 @@ class City:
     @cached_property
     def merged(self) -> Merged:
         """The buildings, with what records and OpenStreetMap say of them."""
-        return self._merge(self.placed)
+        merged = self._merge(self.placed)
+        if self.config.corrections:
+            correct(merged.buildings, self.config.corrections)
+        return merged
 
     def _merge(self, records: pd.DataFrame) -> Merged:
         config = self.config
         mapped = [read_osm(self.client, config.osm, config.osm.bbox or _around(records))] if config.osm else []
         rows = _stacked([records, *mapped])
         require(len(rows), f"{self.path}: OpenStreetMap has no buildings there; `bbox` is [west, south, east, north]")
-        found = merge(rows, config.trust, [source.name for source in config.records if source.match_ids])
+        by_id, apart = ([one.name for one in config.records if getattr(one, key)] for key in ("match_ids", "apart"))
+        found = merge(rows, config.trust, by_id, apart)
         places = ", ".join(
             f"{place or 'none'} {count:,}" for place, count in found.buildings["place"].value_counts().items()
         )
@@ -102,6 +105,12 @@ class City:
             counted(len(found.buildings), "building"),
             places,
         )
+        for name, count in found.links["source"][found.links["matched_by"] == "repeat"].value_counts().items():
+            log.info(
+                "  %s: %s repeat another's building, as flats do. `apart: true` keeps them apart",
+                name,
+                counted(count, "row"),
+            )
         return found
 
     @cached_property
@@ -140,10 +149,11 @@ class City:
 
     @cached_property
     def screening(self) -> pd.DataFrame | None:
-        """The table of `screening.csv`, if soft stories are looked for."""
-        return (
-            screen(self.merged.buildings, self.pictures, self.seen["soft_story"]) if "soft_story" in self.seen else None
-        )
+        """The table of `screening.csv`, if soft stories are listed or looked for."""
+        if "soft_story" not in self.seen and "soft_story" not in self.merged.buildings:
+            return None
+        unseen = Seen(pd.DataFrame(), {"used": False, "why": "`vision` does not look for soft stories"})
+        return screen(self.merged.buildings, self.pictures, self.seen.get("soft_story", unseen))
 
     @cached_property
     def answers(self) -> dict[str, Answer]:
@@ -164,6 +174,9 @@ class City:
         table = self.known
         for name, answer in self.answers.items():
             table = with_answers(table, name, name, answer, VALUES[name].kind == "number")
+        if "structure" in table and "stories" in table:
+            table = table.copy()
+            add_problems(table, too_tall(table).map({True: "its structure is unlikely at its height"}))
         return self.classed(table)
 
     def classed(self, table: pd.DataFrame) -> pd.DataFrame:

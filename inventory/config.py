@@ -1,5 +1,6 @@
 """city.yaml. Its paths are relative to the file. It holds no keys, only the names of environment variables."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -163,6 +164,7 @@ class Source(Parts):
     every_row: dict[str, str] = {}
     keep: list[str] = []
     match_ids: bool = False
+    apart: bool = False
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:
@@ -231,7 +233,8 @@ class Impute(Section):
     def _can_fill(self) -> Self:
         fillable = [name for name in VALUES if name not in NEVER_FILLED]
         for name in self.columns or []:
-            _check(name in fillable, f"{name} is never imputed; these can be: {', '.join(fillable)}")
+            cause = "never imputed" if name in NEVER_FILLED else "no attribute"
+            _check(name in fillable, f"{name} is {cause}; these can be filled: {', '.join(fillable)}")
         return self
 
 
@@ -245,6 +248,7 @@ class Config(Section):
     records: list[Source] = []
     osm: Osm | None = None
     trust: list[str] = []
+    corrections: File | None = None
     geocoding: Geocoding = Geocoding()
     pictures: Pictures = Pictures()
     vision: Vision = Vision()
@@ -268,6 +272,17 @@ class Config(Section):
         return self
 
 
+class _Loader(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """A second `records` would otherwise take the place of the first."""
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
 def read_yaml(path: Path) -> Any:
     """A file's content. Every value is text or null, so `no` and `0110` stay as they were typed."""
     require(path.is_file(), f"{path}: no such file")
@@ -277,7 +292,7 @@ def read_yaml(path: Path) -> Any:
         require(
             not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)), f"{path}: *aliases are not read"
         )
-        return _with_nulls(yaml.load(text, yaml.BaseLoader))
+        return _with_nulls(yaml.load(text, _Loader))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text") from None
     except RecursionError:
@@ -309,4 +324,9 @@ def read_config(path: Path) -> Config:
     try:
         return Config.model_validate(given, context=path.parent)
     except ValidationError as error:
-        raise InputError(f"{path}: {first_problem(error)}") from None
+        problem = first_problem(error).replace(
+            "Extra inputs are not permitted", "no such setting here; check its indent"
+        )
+        raise InputError(
+            f"{path}: {re.sub('Input should be a valid dictionary.*', 'this takes name: value settings', problem)}"
+        ) from None

@@ -69,10 +69,19 @@ def read_rules(settings: Hazus) -> Rules:
     return rules
 
 
+def too_tall(buildings: pd.DataFrame) -> pd.Series:
+    """Which are said to be of a light kind that is not built so high."""
+    return buildings["structure"].isin(["W1", "W2", "wood", "MH", "S3"]) & (buildings["stories"] > 6)
+
+
 def with_classes(buildings: pd.DataFrame, rules: Rules, zone: str) -> pd.DataFrame:
     """`buildings` with the four classes, each with its source."""
     facts = buildings.reindex(columns=list(VALUES)).assign(seismic_zone=zone)
     facts["total_area"] = facts["floor_area"].fillna(facts["plan_area"] * facts["stories"].fillna(1))
+    if "structure_source" in buildings:  # Gaps are filled a column at a time, so a guess can contradict the height.
+        facts["structure"] = facts["structure"].mask(
+            too_tall(facts) & buildings["structure_source"].isin(["imputed", "vision"])
+        )
     added = {}
     for name, allowed in CLASSES.items():
         own: list[Rule] = getattr(rules, name)

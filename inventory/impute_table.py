@@ -16,10 +16,11 @@ from muntin.inventory.impute import FEWEST, MOST_CLASSES, drawn, fill_gaps, is_c
 from muntin.inventory.mapping import find_column, listed
 from muntin.inventory.places import middles, place_columns, read_points, read_shapes
 from muntin.inventory.surf.fill import Method
-from muntin.inventory.tables.cells import as_numbers, as_text, holds_numbers, is_text
+from muntin.inventory.tables.cells import as_numbers, as_text, holds_numbers, is_text, is_total
 from muntin.inventory.tables.read import read_table
 from muntin.inventory.tables.write import DRIVERS, check_suffix, write_table
-from muntin.inventory.vocabulary import ATTRIBUTES, NEVER_FILLED, ZERO_IS_UNKNOWN, meaning, squash
+from muntin.inventory.values import is_possible
+from muntin.inventory.vocabulary import ATTRIBUTES, NEVER_FILLED, meaning, squash
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,9 @@ def impute_table(
             f"{path}: it has a column {''.join(added[:1])} of its own; rename that",
         )
 
-    answers = fill_gaps(pd.DataFrame(known), points, gaps, method, seed)
+    rows = ~is_total(table) | ~np.isnan(points[:, 0])
+    gaps = {column: mask & rows for column, mask in gaps.items()}
+    answers = fill_gaps(pd.DataFrame(known).where(pd.Series(rows), axis=0), points, gaps, method, seed)
     for column, name in targets.items():
         numeric = pd.api.types.is_float_dtype(known[column])
         table = with_answers(table, column, name, answers.get(column), numeric)
@@ -109,9 +112,9 @@ def _values(table: pd.DataFrame, column: str, as_class: bool, where: str | None)
         values, unknown = text if is_text(cells) else cells.astype(object).where(cells.notna()), text.isna()
     else:
         values, unknown = as_numbers(text), text.isna()
-        zero, odd = values.eq(0) & (meant in ZERO_IS_UNKNOWN), values.isna() & ~unknown
-        if where and zero.any():
-            log.info("%s: 0 counts as unknown, in %s", column, counted(zero.sum(), "row"))
+        blank, odd = values.notna() & ~is_possible(str(meant), values) & bool(meant), values.isna() & ~unknown
+        if where and blank.any():
+            log.info("%s: %s such as %g count as unknown", column, counted(blank.sum(), "value"), values[blank].iloc[0])
         if where and odd.any():
             log.warning(
                 "%s: %s such as %r stay as they are, and teach nothing",
@@ -119,7 +122,7 @@ def _values(table: pd.DataFrame, column: str, as_class: bool, where: str | None)
                 counted(odd.sum(), "value"),
                 text[odd].iloc[0],
             )
-        values, unknown = values.mask(zero), unknown | zero
+        values, unknown = values.mask(blank), unknown | blank
     if f"{column}_source" in table:  # A guess is no evidence for another.
         values = values.mask(table[f"{column}_source"].eq("imputed"))
     return values, unknown

@@ -1,6 +1,7 @@
 """Which rows are about the same building."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,9 @@ REACH = {"point": 6.0, "rooftop": 6.0, "street": 25.0}
 SAME_ADDRESS_WITHIN, SAME_BUILDING_WITHIN, STREET_WITHIN = 250.0, 15.0, 60.0
 
 
-def link(rows: pd.DataFrame, shapes: np.ndarray, trust: Sequence[str], by_id: Sequence[str]) -> pd.DataFrame:
+def link(
+    rows: pd.DataFrame, shapes: np.ndarray, trust: Sequence[str], by_id: Sequence[str], apart: Sequence[str]
+) -> pd.DataFrame:
     """For each row: `building`, which is the number of that building's first row, `matched_by` and `maybe`.
 
     Args:
@@ -24,8 +27,9 @@ def link(rows: pd.DataFrame, shapes: np.ndarray, trust: Sequence[str], by_id: Se
         shapes: Their geometry in metres.
         trust: The sources' names in order.
         by_id: The sources whose ids are the same buildings'.
+        apart: The sources whose rows never repeat a building.
     """
-    return _Links(rows, shapes, by_id).run(trust)
+    return _Links(rows, shapes, by_id).run(trust, apart)
 
 
 class _Links:
@@ -44,28 +48,29 @@ class _Links:
         }
         self.keys["parcel"] = self.keys["parcel"][self.keys["parcel"] != ""]
 
-    def run(self, trust: Sequence[str]) -> pd.DataFrame:
-        leader = self._leaders()
+    def run(self, trust: Sequence[str], apart: Sequence[str]) -> pd.DataFrame:
+        leader = np.where(np.isin(self.source, apart), np.arange(len(self.source)), self._leaders())
         for place in PLACES:
-            for source in trust:
-                rows = np.flatnonzero(
-                    (self.place == place) & (self.source == source) & (leader == np.arange(len(leader)))
-                )
+            here = (self.place == place) & (leader == np.arange(len(leader)))
+            # Every source is matched before any begins a building, since a row may be found only through another's.
+            for begins, source in product((False, True), trust):
+                rows = np.flatnonzero(here & (self.source == source))
                 exact = place in PLACES[:4]
                 for how in ("id", "place", "address", "parcel") if exact else ("id", "address", "parcel", "place"):
                     if len(left := rows[self.building[rows] < 0]) and (self.building >= 0).any():
                         found = self._by_place(left, place) if how == "place" else self._by_key(left, how)
                         self.building[found.index], self.how[found.index] = found.to_numpy(), how
-                new = rows[self.building[rows] < 0]
-                self.building[new] = new
-                followers = np.flatnonzero(np.isin(leader, rows) & (self.building < 0))
-                self.building[followers], self.how[followers] = self.building[leader[followers]], "repeat"
+                if begins:
+                    new = rows[self.building[rows] < 0]
+                    self.building[new] = new
+                    followers = np.flatnonzero(np.isin(leader, rows) & (self.building < 0))
+                    self.building[followers], self.how[followers] = self.building[leader[followers]], "repeat"
         return pd.DataFrame({"building": self.building, "matched_by": self.how, "maybe": self._maybe()})
 
     def _leaders(self) -> np.ndarray:
         """Within a source, the first row of those that repeat one building, as a condominium's flats do.
 
-        They have one outline; or one id and place; or one address, with flats' numbers or on one spot. Rows that only
+        They have one outline and year; or one id and place; or one address with flats' numbers. Rows that only
         share a point stay apart, since that may be a parcel's or a town's middle.
         """
         rows, own = self.rows, pd.Series(np.arange(len(self.rows))).astype("str")
@@ -76,11 +81,12 @@ class _Links:
         flats = pd.Series(np.isin(site, site[rows["address"].fillna("").map(has_unit).astype(bool)]) & (site >= 0))
         spots = pd.DataFrame({"x": shapely.get_x(self.points), "y": shapely.get_y(self.points)})
         off = np.hypot(*(spots - spots.groupby(site).transform("median")).to_numpy().T)
+        years = rows.reindex(columns=["year_built"])["year_built"].astype("str").fillna("")
         outlined = rows["place"] == "footprint"
         together = flats & ~outlined & ~(off > SAME_BUILDING_WITHIN)
         # Two houses that share an address and were geocoded share a point too, so only a table's own point counts.
         first = address.where(together, (address + outline).where(rows["place"].isin(["point", "parcel"]) & flats))
-        first = first.mask(outlined, outline).fillna("#" + own)
+        first = first.mask(outlined, outline + "|" + years).fillna("#" + own)
         second = rows["id"] + "|" + outline + "|" + address.fillna("")
         groups = linked(*(pd.factorize(rows["source"] + "|" + key)[0] for key in (first, second)))
         order = pd.DataFrame({"group": groups, "rank": rows["place"].map(PLACES.index)}).sort_values(
@@ -131,8 +137,9 @@ class _Links:
         first, second = (pairs.groupby("row").nth(rank).set_index("row") for rank in (0, 1))
         next_nearest = second["apart"].reindex(first.index, fill_value=np.inf)
         inside = (first["apart"] == 0) & (self.place[first["building"]] == "footprint") & (place != "street")
-        # A mapped building whose outline is cut off has only a rough point, which may lie in its neighbour.
-        inside &= self.rows["problems"][first.index].eq("") | ~first["building"].isin(self._claimed(rows))
+        # A source's own outline takes none of its points, but for a map's node that marks the same building.
+        node = self.rows["problems"][first.index].eq("") & (self.source[first.index] == "osm")
+        inside &= node | (self.source[first["building"]] != self.source[first.index])
         margin = 3 if place == "street" else 1
         clear = (first["apart"] <= REACH[place]) & (next_nearest >= 2 * first["apart"] + margin) & ~inside
         # A point on the street is no reason to join a house that has another address.

@@ -28,13 +28,13 @@ class Merged:
     plane: Plane
 
 
-def merge(rows: pd.DataFrame, trust: Sequence[str], by_id: Sequence[str] = ()) -> Merged:
+def merge(rows: pd.DataFrame, trust: Sequence[str], by_id: Sequence[str] = (), apart: Sequence[str] = ()) -> Merged:
     """From the rows of all sources, numbered from 0."""
     shapes = rows["geometry"].to_numpy(object, na_value=None)
     points = middles(shapes)
     plane = Plane(points)
     flat = plane.shapes(shapes)
-    rows = rows.join(link(rows, flat, trust, by_id))
+    rows = rows.join(link(rows, flat, trust, by_id, apart))
     outlined = pd.Series(shapely.area(flat)).round(1).where(rows["place"] == "footprint")
     rows["plan_area"] = rows["plan_area"].fillna(outlined) if "plan_area" in rows else outlined
     rows["rank"] = rows["source"].map({name: rank for rank, name in enumerate(trust)})
@@ -108,7 +108,9 @@ def _by_source(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
         known = many.dropna(subset=name)
         if name in adding:
             joint = groups[name].sum(min_count=1).where(parts, groups[name].first())
-        elif name in ("stories", "height", "plan_area"):
+        elif name == "plan_area":  # Flats can each repeat the whole outline's.
+            joint = groups[name].sum(min_count=1).where(groups[name].nunique() > 1, groups[name].first())
+        elif name in ("stories", "height"):
             joint = groups[name].max()
         else:
             votes = known.groupby([*keys, name], sort=False).size().sort_values(ascending=False, kind="stable")

@@ -36,7 +36,9 @@ class Outputs:
     def __init__(self, folder: Path, config: Config, config_path: Path) -> None:
         self.folder, self.written = folder, list[Path]()
         inputs = [config_path, *(source.path for source in config.records), config.osm.path if config.osm else None]
-        for path in filter(None, [*inputs, config.pictures.photos, config.vision.soft_story_checkpoint]):
+        for path in filter(
+            None, [*inputs, config.pictures.photos, config.vision.soft_story_checkpoint, config.corrections]
+        ):
             for own in ((folder / name).resolve() for name in NAMES):
                 clash = path.resolve().is_relative_to(own) or own.is_relative_to(path.resolve())
                 require(not clash, f"{path}: this input and the output {own} overlap; use another --out")
@@ -96,6 +98,7 @@ class Outputs:
         """What an earlier config wrote and this one does not, which would no longer agree with the rest."""
         for path in [
             *(self.folder / name for name in RESULTS),
+            *self.folder.glob("steps/*.csv"),
             *self.folder.glob("draws/inventory_*"),
             *self.folder.glob("draws/r2d_*"),
         ]:

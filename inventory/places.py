@@ -33,6 +33,7 @@ NAMES = {
 }
 """For each, the names that may mean it, the surest first."""
 
+STRAY = 2e-4  # Degrees: about 20 m.
 SHAPE = r"(?i)(\{|(multi)?(point|polygon)\s*z?\s*\()"
 
 
@@ -70,11 +71,13 @@ def read_points(table: pd.DataFrame, columns: Mapping[str, str], crs: str | None
 
 def read_shapes(table: pd.DataFrame, columns: Mapping[str, str], crs: str | None, where: str) -> np.ndarray:
     """Each row's polygon or point in degrees, or None. A shape is believed before the coordinate columns."""
-    shapes = np.full(len(table), None, object)
+    shapes, points_crs = np.full(len(table), None, object), crs
     if "geometry" in columns:
         cells: pd.Series | GeoSeries = table[columns["geometry"]]
         if cells.dtype.name == "geometry":
             shapes, crs = cells.to_numpy(), crs or cells.crs
+            in_degrees = "lon" in columns and not as_numbers(table[columns["lon"]]).abs().max() > 180
+            points_crs = None if in_degrees else crs
         elif is_text(cells):
             text = as_text(cells)
             for rows, parse in (
@@ -85,9 +88,13 @@ def read_shapes(table: pd.DataFrame, columns: Mapping[str, str], crs: str | None
         shapes = shapely.transform(shapes, lambda points: _in_degrees(points, crs, where))
         shapes[~np.isfinite(shapely.length(shapes)) | ~np.isfinite(shapely.bounds(shapes)).all(1)] = None
         shapes = sound(shapes)
-    if (lacking := shapely.is_missing(shapes)).any():
-        points = read_points(table[lacking], columns, crs, where)
-        shapes[lacking] = np.where(np.isnan(points[:, 0]), None, shapely.points(points))
+    lacking = shapely.is_missing(shapes)
+    if (doubtful := lacking | pd.Series(shapely.to_wkb(shapes)).duplicated(keep=False).to_numpy()).any():
+        points = read_points(table[doubtful], columns, points_crs, where)
+        spots = np.where(np.isnan(points[:, 0]), np.array(None), shapely.points(points))
+        # Tables give a row with no outline of its own the nearest one, which its point then lies well outside.
+        stray = shapely.distance(shapes[doubtful], spots) > STRAY
+        shapes[doubtful] = np.where(lacking[doubtful] | stray, spots, shapes[doubtful])
     return shapes
 
 

@@ -17,7 +17,7 @@ from muntin.inventory.mapping import Mapping, find_column, listed, map_columns
 from muntin.inventory.places import read_shapes
 from muntin.inventory.services.client import Client
 from muntin.inventory.services.portals import read_portal
-from muntin.inventory.tables.cells import as_numbers, as_text
+from muntin.inventory.tables.cells import as_numbers, as_text, is_total
 from muntin.inventory.tables.read import read_table
 from muntin.inventory.values import read_values
 from muntin.inventory.vocabulary import KEYS, VALUES
@@ -36,6 +36,9 @@ def read_records(client: Client, sources: Sequence[Source], config_path: object)
         table = read_table(source.path, source.layer) if source.path else read_portal(client, source)
         mapping = map_columns(table, source, where)
         shapes = read_shapes(table, mapping.columns, source.crs, where)
+        if (totals := is_total(table) & shapely.is_missing(shapes)).any():
+            log.info("%s: left out as totals: %s", where, counted(totals.sum(), "row"))
+            table, shapes = table[~totals], shapes[~totals]
         if (
             "parcel" in mapping.columns
             and not source.shapes
@@ -76,10 +79,12 @@ def _rows(table: pd.DataFrame, source: Source, mapping: Mapping, where: str) -> 
         usable,
         f"{where}: no coordinates, shapes or addresses among {listed(table)}; name them under `columns`",
     )
-    require("id" in rows or not source.match_ids, f"{where}: match_ids needs an id; name it under `columns`")
+    require(
+        {"id", "parcel"} & {*rows} or not source.match_ids, f"{where}: match_ids needs an id; name it under `columns`"
+    )
     rows = rows.drop(columns=[*STREET, "unit"], errors="ignore")
     ids = rows.reindex(columns=["id", "parcel"]).astype("str")
-    rows["id"] = ids["id"].fillna(ids["parcel"]).fillna("row" + pd.Series(rows.index + 1).astype("str"))
+    rows["id"] = ids["id"].fillna(ids["parcel"]).fillna("row" + pd.Series(rows.index + 1, rows.index).astype("str"))
     for key in (key for key in VALUES if key in cells):
         unit = (VALUES[key].units or {}).get(mapping.units.get(key, ""), 1.0)
         rows[key] = read_values(key, cells[key], unit, source.codes.get(key, {}))

@@ -96,8 +96,13 @@ def read_values(name: str, cells: pd.Series, unit: float = 1.0, codes: Mapping[s
             _each(text, lambda cell: _words(cell) in plain).eq(True),
             _each(text, lambda cell: plain.get(_words(cell))).astype(float),
         )
+    return numbers.where(is_possible(name, numbers)).round(2)
+
+
+def is_possible(name: str, numbers: pd.Series) -> pd.Series:
+    """Tables write 0, -1 or 9999 for unknown."""
     low, high = {"year_built": (1000, datetime.date.today().year + 5), "stories": (0, 200)}.get(name, (0, math.inf))
-    return numbers.where(numbers.between(low, high) & ((numbers > 0) | (name not in ZERO_IS_UNKNOWN))).round(2)
+    return numbers.between(low, high) & ((numbers > 0) | (name not in ZERO_IS_UNKNOWN))
 
 
 def read_class(name: str, cell: str) -> str | None:
@@ -124,10 +129,12 @@ def refines(exact: str, broad: str) -> bool:
 
 def _read_number(name: str, cell: str, unit: float) -> float | None:
     cell = cell.lower().replace("½", " 1/2")
-    if re.search(r"[<>+]|before|after", cell):  # A bound is no value.
+    if re.search(r"[<>+]|before|after|pre|post|prior|older|newer|\bto\b(?! \d)", cell):  # A bound is no value.
         return None
     if name == "year_built":
         years = [int(year) for year in re.findall(r"(?<!\d)\d{4}(?!\d)", cell)]
+        if len(years) > 1 and not re.fullmatch(r"\d{4} ?(\.\.|-|–|/|to) ?\d{4}", cell):  # Such as a later remodelling.
+            return None
         decade = 5 * bool(re.fullmatch(r"~?\d{3}0s", cell))
         return (min(years) + max(years)) // 2 + decade if years and max(years) - min(years) <= 20 else None
     if name == "stories":

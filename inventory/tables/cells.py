@@ -9,6 +9,7 @@ UNKNOWN = ["", "na", "n/a", "n.a.", "nan", "null", "unknown", "?", "-", "--", ".
 ERROR = r"#[a-z/0]+[!?]?"
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 FORMULA = r"[=+\-@\t\r]"
+TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt|average|mean|count)\W*"
 SPACES = " \u00a0\u202f'"
 
 
@@ -82,6 +83,12 @@ def with_decimal_points(table: pd.DataFrame, commas_group: bool, where: str) -> 
             plain = cells.str.replace(f"[.{SPACES}]", "", regex=True).str.replace(",", ".")
             table[name] = table[name].mask(numbers, plain)
     return table
+
+
+def is_total(table: pd.DataFrame) -> np.ndarray:
+    """A mask of the rows at a table's foot that say that they add up the others."""
+    foot = table.tail(3).select_dtypes("str").apply(lambda cells: cells.str.fullmatch(rf"(?i)\s*{TOTAL}"))
+    return np.asarray(table.index.isin(foot.index[foot.any(axis=1)]))
 
 
 def guarded(text: pd.Series) -> pd.Series:

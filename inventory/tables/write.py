@@ -17,11 +17,12 @@ def check_suffix(path: Path) -> None:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> Path:
-    """Write atomically, in the format of the suffix. In CSV, shapes become WKT, and no text is a formula."""
+    """Write atomically, in the format of the suffix. In CSV, shapes become WKT in degrees, and no text is a formula."""
     suffix = path.suffix.lower()
     with replacing(path) as scratch:
         if suffix == ".csv":
-            table = table.to_wkt(rounding_precision=-1) if hasattr(table, "to_wkt") else table
+            if hasattr(table, "to_wkt"):  # CSV cannot name a coordinate system.
+                table = (table.to_crs(4326) if table.crs else table).to_wkt(rounding_precision=-1)
             safe = table.assign(
                 **{name: guarded(cells.astype("str")) for name, cells in table.items() if is_text(cells)}
             )

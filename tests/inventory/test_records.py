@@ -28,6 +28,7 @@ SAVED = {
     + CLEAN.upper().replace(",", ";").replace(".", ",").replace("1200", "1.200").replace("\n", "\r\n;;;;;;\r\n"),
     "titled.csv": "Tax roll, 2026\n\n" + CLEAN.replace("1200.5", '"1,200.5"').replace(",0,", ",#ERR,"),
     "tabs.tsv": CLEAN.replace(",", "\t"),
+    "total.csv": CLEAN + "Total,,,,,2180.5,\n",
     "excel.csv": "sep=;\n" + CLEAN.replace(",", ";"),
     "swapped.csv": CLEAN.replace("lon,lat", "latitude,longitude").replace("5.00", "-105.00"),
 }
@@ -83,6 +84,7 @@ def test_a_bad_table_gets_one_message(city, refused, content, cause):
         ("records: a.csv\nimpute: {columns: [soft_story]}", "never imputed"),
         ("records: a.csv\ngeocoding: {nominatim: }", "url"),
         ("records: [{path: a.csv, units: {height: yards}}]", "m or ft"),
+        ("records: a.csv\nrecords: b.csv", "given twice"),
         ("a: &a [x]\nb: [*a, *a]", "aliases"),
         ("a: " + "[" * 5000, "city.yaml"),
         ("records: out/inventory.csv", "overlap"),
@@ -130,7 +132,17 @@ def test_it_shows_the_lines_to_add_and_they_work(city, muntin, capsys):
         ),
         (
             "year_built",
-            {"1890s": 1895, "1983-05-01": 1983, "before 1939": None, "1908..1939": None, "0": None, "9999": None},
+            {
+                "1890s": 1895,
+                "1983-05-01": 1983,
+                "before 1939": None,
+                "1908..1939": None,
+                "1950-1954": 1952,
+                "1975 (remodel 1990)": None,
+                "pre-1940": None,
+                "0": None,
+                "9999": None,
+            },
         ),
         ("height", {"12.13 m": 12.13, "10 ft": 3.05, "10'6\"": 3.2, "7": 7, "tall": None}),
         (
@@ -223,6 +235,35 @@ def test_ids_and_parcels_match_only_when_they_are_meant_to(street, built, city, 
     found = built(records=["tax.csv", {"path": "lots.csv", "shapes": "parcels"}, "footprints.csv"])
     assert len(found) == 8 and found["plan_area"].max() < 105
     assert found["lon"][0] == pytest.approx(street.outline(3).centroid.x) and found["year_built"][0] == 1950
+
+
+def test_rows_that_only_borrow_an_outline_stay_apart(street, built):
+    table = pd.DataFrame(
+        {"year": [1950, 1950, 1970, 1950], "plan_area_m2": [40, 60, 90, 70], "wkt": street.outline(1).wkt}
+    )
+    table[["lon", "lat"]] = [street.degrees(*street.middle(number)) for number in (1, 1, 1, 5)]
+    table.to_csv("tax.csv", index=False)
+    assert built(records="tax.csv")[["plan_area", "place"]].to_numpy().tolist() == [
+        [100, "footprint"],
+        [90, "footprint"],
+        [70, "point"],
+    ]
+    assert len(built(records=[{"path": "tax.csv", "apart": True}])) == 4
+
+
+def test_corrections_and_lists_find_their_buildings(street, built, city, refused):
+    Path("map.csv").write_text(f'address,wkt\n1 Main St,"{street.outline(1)}"\n')
+    Path("tax.csv").write_text("apn,address,year\n00-2,1 MAIN STREET,1985\n")
+    Path("list.csv").write_text("apn\n002\n")
+    Path("fixes.csv").write_text("id,Year Built,stories\nlist-002,1901,\n")
+    config = {
+        "records": [{"path": "list.csv", "every_row": {"soft_story": "yes"}}, "tax.csv", "map.csv"],
+        "corrections": "fixes.csv",
+    }
+    (row,) = built(**config).itertuples()
+    assert (row.year_built, row.year_built_table, row.screening, row.records) == (1901, "corrections", "inspect", 3)
+    Path("fixes.csv").write_text("id,year_built\nlist-003,1901\n")
+    assert "list-003 is not" in refused("inventory", "build", *city(**config))
 
 
 def rows_of(source, shapes, **columns):

@@ -67,7 +67,7 @@ def test_a_spreadsheets_table_gives_the_same(town, muntin):
 @pytest.mark.parametrize("suffix", ["parquet", "gpkg", "geojson"])
 def test_other_formats_keep_types_and_can_be_filled_again(town, muntin, suffix):
     given = hidden(town(120)).assign(fid="x")
-    given.loc[:3, ["lon", "lat"]], given.loc[:5, "year"] = np.nan, 0
+    given.loc[:3, ["lon", "lat"]], given.loc[:5, "year"] = np.nan, [0, 9999, -1] * 2
     given.to_csv("gaps.csv", index=False)
     muntin("inventory", "impute", "gaps.csv", "--columns=year", "--draws=1", f"--out=a.{suffix}")
     muntin(
@@ -75,7 +75,7 @@ def test_other_formats_keep_types_and_can_be_filled_again(town, muntin, suffix):
     )
     read = geopandas.read_parquet if suffix == "parquet" else geopandas.read_file
     first, draw, second = read(f"a.{suffix}"), read(f"a.draw001.{suffix}"), read(f"b.{suffix}")
-    assert second["parcel"].tolist() == given["parcel"].tolist() and second["year"].min() > 1900
+    assert second["parcel"].tolist() == given["parcel"].tolist() and second["year"].between(1900, 2020).all()
     assert second[["year", "year_source"]].equals(first[["year", "year_source"]]) and second[COLUMNS].notna().all(
         axis=None
     )

@@ -26,6 +26,7 @@ COMMANDS = {
     "facade": ("muntin.facade.facade", "from a photo or a textured model, make a 3D model with real windows"),
     "inventory": ("muntin.inventory.commands", "from tax records, maps and pictures, build a building inventory"),
     "plan": ("muntin.assembly.plan", "from photos of a cube house, write the plan that builds it"),
+    "studio": ("muntin.studio.studio", "correct windows, or label pictures, in the browser"),
     "export": ("muntin.training.export", "write a checkpoint as an ONNX model, or as weights alone"),
     "sweep": ("muntin.training.sweep", "run a W&B sweep file on this machine, with no account"),
     "fetch": ("muntin.training.commands", "download and cache what a recipe needs, for nodes with no internet"),
@@ -81,7 +82,7 @@ def _call(name: str, args: list[str]) -> None:
         auto_cli(
             function,
             args,
-            as_positional=name in ("sweep", "label", "facade", "inventory", "plan"),
+            as_positional=name in ("sweep", "label", "facade", "inventory", "plan", "studio"),
             prog=f"muntin {name}",
             exit_on_error=False,
         )

@@ -23,6 +23,9 @@ CLEAR = 0.004
 WRAP = 0.06
 """A reveal shows this many metres of the texture beside its opening."""
 
+Hole = tuple[shapely.Polygon, float]
+"""An opening on its wall, and its depth."""
+
 
 @dataclass(frozen=True, eq=False)
 class Copy:
@@ -60,33 +63,38 @@ def build(
     """Put the instances into their walls. With `slab`, a wall becomes a solid of its own, as a photo's must."""
     built, replaced = Built(building), defaultdict[Part, dict[Piece, list[Surface]]](dict)
     for wall, instances in placed.items():
-        holes, depths = list[shapely.Polygon](), list[float]()
-        inside = wall.outline.buffer(-CLEAR, join_style="mitre")
-        for number, instance in enumerate(instances, 1):
-            name, transform = f"{instance.wall}-window{number}", instance.transform
-            if transform is None:
+        holes = openings(wall, instances, clusters)
+        for number, instance in enumerate(instances):
+            name, transform = f"{instance.wall}-window{number + 1}", instance.transform
+            if transform is None or number not in holes:
                 built.unbuilt.append(name)
                 continue
-            cluster = clusters[instance.cluster]
-            hole = shapely.transform(opening(cluster.grammar), lambda xy, t=transform: xy * t.scale + t.centre)
-            if not inside.contains(hole) or shapely.dwithin(hole, holes, CLEAR).any():
-                built.unbuilt.append(name)
-                continue
-            holes.append(hole)
-            depths.append(window_depth(cluster.grammar) + 0.01)
-            matrix = np.eye(4)
+            cluster, matrix = clusters[instance.cluster], np.eye(4)
             matrix[:3, :3], matrix[:3, 3] = wall.axes.T * (*transform.scale, 1), wall.lift(np.r_[transform.centre, 0])
-            role = wall.pieces[int(shapely.distance(hole.centroid, wall.shapes).argmin())].surface.role
+            role = wall.pieces[int(shapely.distance(holes[number][0].centroid, wall.shapes).argmin())].surface.role
             built.copies[wall.part].append(Copy(name, cluster.id, matrix, role or wall.role))
             if cluster.id not in built.shapes:
                 built.shapes[cluster.id] = cluster_shape(cluster)
         if holes:
-            replaced[wall.part] |= _slab(wall, holes, depths) if slab else _pockets(wall, holes, depths)
+            outlines, depths = ([hole[part] for hole in holes.values()] for part in (0, 1))
+            replaced[wall.part] |= (_slab if slab else _pockets)(wall, outlines, depths)
         if holes and wall.back:
-            replaced[wall.part] |= _pierced(wall, wall.back, holes)
+            replaced[wall.part] |= _pierced(wall, wall.back, outlines)
     for part, pieces in replaced.items():
         built.surfaces[part] = _with_cuts(part, pieces)
     return built
+
+
+def openings(wall: Wall, instances: Sequence[Instance], clusters: Mapping[int, Cluster]) -> dict[int, Hole]:
+    """By their places in `instances`, those that lie on the wall and clear of every earlier one."""
+    grammars = {instance.cluster: clusters[instance.cluster].grammar for instance in instances}
+    shapes = {id: (shapely.get_coordinates(opening(own)), window_depth(own) + 0.01) for id, own in grammars.items()}
+    placed = [(number, one.transform, *shapes[one.cluster]) for number, one in enumerate(instances) if one.transform]
+    holes = np.array([shapely.polygons(ring * moved.scale + moved.centre) for _, moved, ring, _ in placed], object)
+    fits = shapely.contains(wall.outline.buffer(-CLEAR, join_style="mitre"), holes)
+    for later, earlier in sorted(shapely.STRtree(holes).query(holes, "dwithin", CLEAR).T.tolist()):
+        fits[later] &= earlier >= later or not fits[earlier]
+    return {placed[place][0]: (holes[place], placed[place][3]) for place in np.flatnonzero(fits)}
 
 
 def cluster_shape(cluster: Cluster) -> list[Surface]:
@@ -198,13 +206,13 @@ def _pockets(wall: Wall, holes: list[shapely.Polygon], depths: list[float]) -> d
 
 def _pierced(wall: Wall, back: Wall, holes: list[shapely.Polygon]) -> dict[Piece, list[Surface]]:
     """The pieces of a wall's other side, which would cover its windows, with bare holes."""
-    openings = shapely.transform(
+    through = shapely.transform(
         shapely.multipolygons(holes), lambda xy: back.flatten(wall.lift(np.c_[xy, 0 * xy[:, 0]]))
     )
     cut = {}
     for piece, shape in zip(back.pieces, back.shapes, strict=True):
         faces = _Faces(back, piece)
-        for polygon in areas(shape - openings):
+        for polygon in areas(shape - through):
             faces.add([ring[:: -1 if back.turned else 1] for ring in rings_of(polygon)])
         cut[piece] = [faces.surface()] if faces.faces else []
     return cut

@@ -75,18 +75,17 @@ def describe(walls: Sequence[SeenWall], group: Grouping, first: int) -> tuple[li
             legible=found.legible,
             guess=None if found.legible else found.structure,
             materials=materials(seen[found.members], found.structure, found.legible),
-            grammar=_grammar(found.structure if found.legible else None, typical[number], room[found.members].min()),
+            grammar=grammar_of(found.structure if found.legible else None, typical[number], room[found.members].min()),
         )
         for number, found in enumerate(groups)
     ]
     instances = []
     for place, box in enumerate(placed):
-        centre, scale = ((box[:2] + box[2:]) / 2).round(4).tolist(), scales[place].round(4).tolist()
         instances.append(
             Instance(
                 wall=walls[numbers[place]].wall.id,
                 cluster=first + int(cluster[place]),
-                transform=Transform(centre=centre, scale=scale) if min(scale) >= 1e-3 and max(scale) <= 1e3 else None,
+                transform=Transform.filling(box, typical[cluster[place]]),
                 box=seen.boxes[place].round(2).tolist(),
                 confidence=round(float(sure[place]), 4),
             )
@@ -94,7 +93,7 @@ def describe(walls: Sequence[SeenWall], group: Grouping, first: int) -> tuple[li
     return clusters, instances
 
 
-def _grammar(structure: Structure | None, size: np.ndarray, room: float) -> Window:
+def grammar_of(structure: Structure | None, size: np.ndarray, room: float) -> Window:
     """With no structure, a plain opening."""
     width, height = size.tolist()
     if structure is None:
@@ -103,13 +102,13 @@ def _grammar(structure: Structure | None, size: np.ndarray, room: float) -> Wind
         )
     window = Window.from_structure(structure, width, height)
     window.border.width = room - 0.002 if room > 0.02 else 0
-    return Window.model_validate(_rounded(window.model_dump()))
+    return Window.model_validate(rounded(window.model_dump()))
 
 
-def _rounded(value: Any) -> Any:
+def rounded(value: Any) -> Any:
     """Numbers as a person would type them."""
     if isinstance(value, dict):
-        return {key: _rounded(entry) for key, entry in value.items()}
+        return {key: rounded(entry) for key, entry in value.items()}
     if isinstance(value, list):
-        return list(map(_rounded, value))
+        return list(map(rounded, value))
     return float(f"{value:.4g}") if isinstance(value, float) else value

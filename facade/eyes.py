@@ -57,7 +57,8 @@ class Eyes(nn.Module):
     @torch.no_grad()
     def _answers(self, patches: np.ndarray) -> np.ndarray:
         # oneDNN compiles each new batch size, so only a few are used.
-        padded, reader = np.resize(patches, (-len(patches) // 4 * -4, *patches.shape[1:])), self.reader
+        count = -len(patches) // 4 * -4 if len(patches) > 1 else 1
+        padded, reader = np.resize(patches, (count, *patches.shape[1:])), self.reader
         with self._fast():
             features, classes, geometry = reader.study(as_pictures(padded, reader))
         *counts, arch = (classes / reader.temperature).split(MAX_COUNT, 1)

@@ -15,7 +15,7 @@ from muntin.facade.inputs import SCENE, TABLE, Input, find_inputs, stem_of_image
 from muntin.facade.outputs import WRITERS, Result
 from muntin.facade.rebuild import from_scene
 from muntin.facade.scene import Scene
-from muntin.facade.settings import Settings
+from muntin.facade.settings import STOREY, Settings
 from muntin.facade.summary import summary
 from muntin.facade.table import write_windows
 from muntin.files.errors import InputError, require
@@ -37,7 +37,7 @@ def facade(
     corners: list[float] | str | None = None,
     width: float | None = None,
     height: float | None = None,
-    storey_height: float = 3.3,
+    storey_height: float = STOREY,
     up: Literal["y", "z"] | None = None,
     unit: float | None = None,
     detector: str = "detector",

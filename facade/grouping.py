@@ -1,7 +1,7 @@
 """Grouped inference: alike windows answer for each other, and those that then agree form a cluster."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -107,6 +107,33 @@ def structures(seen: Sightings) -> list[Structure]:
         top_cols = cols if rows == 1 else int(top[:cols].argmax()) + 1
         found.append(Structure(rows, cols, _transom(transom) if rows == 2 else None, top_cols, bool(arch[1] > arch[0])))
     return found
+
+
+def suggestions(seen: Sightings, count: int = 3) -> list[tuple[Structure, float]]:
+    """The likeliest structures for windows that are all alike, each with its mean probability."""
+    weights = (seen.legible + 0.02) / (seen.legible + 0.02).sum()
+    size = seen.rows.shape[1]
+    top = np.tril(np.ones((size, size))) * (seen.top_cols[:, None] + 1e-9)
+    top /= top.sum(2, keepdims=True)
+    chances = np.einsum("n,nr,nc,nct,na->rcta", weights, seen.rows, seen.cols, top, seen.arch, optimize=True)
+    chances[0] = np.eye(size)[..., None] * chances[0].sum(1, keepdims=True)  # One row is its own top row.
+    transom = _transom(np.average(seen.transom, weights=weights * seen.rows[:, 1] + 1e-12))
+    best = np.column_stack(np.unravel_index(np.argsort(-chances, None)[:count], chances.shape)).tolist()
+    return [
+        (Structure(r + 1, c + 1, transom if r == 1 else None, t + 1, bool(a)), float(chances[r, c, t, a]))
+        for r, c, t, a in best
+    ]
+
+
+def told(seen: Sightings, known: Mapping[int, Structure]) -> Sightings:
+    """The sightings, with some as sure as a person's word makes them."""
+    seen, size = seen[np.arange(len(seen))], seen.rows.shape[1]
+    for place, one in known.items():
+        counts = np.minimum([one.rows, one.cols, one.top_cols or one.cols], size) - 1
+        seen.rows[place], seen.cols[place], seen.top_cols[place] = np.eye(size)[counts] + 1e-9
+        seen.arch[place], seen.legible[place] = np.eye(2)[int(bool(one.arch))] + 1e-9, 1
+        seen.transom[place] = one.transom or seen.transom[place]
+    return seen
 
 
 def within(values: np.ndarray, reach: float) -> list[int]:

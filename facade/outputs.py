@@ -86,7 +86,7 @@ class Outputs:
 
     def __init__(self, job: Input, model: Model, folder: Path, formats: Sequence[str], stack: ExitStack) -> None:
         self.job, self.model, self.folder, self.overlay, self.unbuilt = job, model, folder, Overlay(), list[str]()
-        self.textures = TextureFolder(folder / f"{'_'.join(job.stem.split())}_textures")
+        self.textures = TextureFolder.of(folder, job.stem)
         self.writers = [
             WRITERS[name](model, folder / f"{job.stem}{WRITERS[name].suffix}", self.textures, stack) for name in formats
         ]

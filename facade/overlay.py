@@ -4,6 +4,7 @@ import colorsys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,6 +16,15 @@ from muntin.grammar.sketch import draw_structure
 
 SIDE, SHEET, MOST = 1600, 2000, 20
 """The longest side of one wall's picture, the width of a sheet of walls, and the most walls on it."""
+
+
+def hue_of(cluster: Any) -> Any:
+    """From 0 to 1, for an id or an array of them."""
+    return (0.14 + cluster * 0.382) % 1
+
+
+def colour_of(cluster: Cluster) -> str:
+    return f"#{bytes(round(255 * part) for part in colorsys.hsv_to_rgb(hue_of(cluster.id), 0.65, 1)).hex()}"
 
 
 class Overlay:
@@ -42,7 +52,7 @@ class Overlay:
         for instance in instances:
             if instance.box:
                 cluster, (x0, y0, x1, y1) = clusters[instance.cluster], np.multiply(instance.box, step).tolist()
-                colour = tuple(round(255 * value) for value in colorsys.hsv_to_rgb(0.14 + cluster.id * 0.382, 0.65, 1))
+                colour = colour_of(cluster)
                 plain = cluster.structure is cluster.guess
                 draw_structure(
                     pen, (x0, y0, x1, y1), {} if plain else asdict(cluster.structure), colour, 1 + (x1 - x0 > 30)

@@ -13,11 +13,13 @@ from muntin.facade.boxes import save_boxes
 from muntin.facade.describe import SeenWall, describe, on_wall
 from muntin.facade.eyes import Eyes
 from muntin.facade.inputs import Input, open_model
+from muntin.facade.model import Model
 from muntin.facade.neighbours import Neighbours
 from muntin.facade.outputs import Outputs, Result, check_room, source_of, with_progress, write_photo
 from muntin.facade.photo import as_texture, only_wall, photo_model, storey_pixels, straightened
 from muntin.facade.scene import Scene, SceneWall, Status, by_wall
 from muntin.facade.settings import Settings
+from muntin.facade.textures import Texture
 from muntin.facade.walls import SMALLEST, Wall, walls_of
 from muntin.files.errors import require
 from muntin.files.pictures import read_picture
@@ -33,6 +35,18 @@ TALLEST = 250
 
 def from_photo(job: Input, settings: Settings, eyes: Eyes) -> Result:
     check_room(job, settings.folder, settings.formats, job.path)
+    scene, model, texture, picture, given = look_at_photo(job, settings, eyes)
+    result = write_photo(job, settings, model, scene, texture, picture)
+    if not given:
+        as_it_is = settings.corners is None and job.stem == job.path.stem
+        boxes = np.array([instance.box for instance in scene.instances])
+        save_boxes(settings.folder / "boxes", job.stem, picture, boxes, job.path if as_it_is else None)
+    result.given = given
+    return result
+
+
+def look_at_photo(job: Input, settings: Settings, eyes: Eyes) -> tuple[Scene, Model, Texture, Image.Image, bool]:
+    """Its scene, its wall as a model, that wall's texture and picture, and whether its boxes were given."""
     picture, width, height = read_picture(job.path), settings.width, settings.height
     if settings.corners is not None:
         picture = straightened(picture, settings.corners, width / height if width and height else None, job.path)
@@ -53,12 +67,7 @@ def from_photo(job: Input, settings: Settings, eyes: Eyes) -> Result:
     clusters, instances = describe([SeenWall(entry, wall.outline, eyes.read(picture, boxes), names)], settings.group, 1)
     scene = Scene(source=source_of(job, settings.folder), walls=[entry], clusters=clusters, instances=instances)
     scene.written = scene.digest()
-    result = write_photo(job, settings, model, scene, texture, picture)
-    if not given:
-        as_it_is = settings.corners is None and job.stem == job.path.stem
-        save_boxes(settings.folder / "boxes", job.stem, picture, boxes, job.path if as_it_is else None)
-    result.given = bool(given)
-    return result
+    return scene, model, texture, picture, bool(given)
 
 
 def from_model(job: Input, settings: Settings, eyes: Eyes) -> Result:

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from contextlib import ExitStack
 
-import numpy as np
-
 from muntin.facade.inputs import Input, open_model
 from muntin.facade.outputs import Outputs, Result, check_room, with_progress, write_photo
 from muntin.facade.photo import photo_model
@@ -37,7 +35,7 @@ def from_scene(job: Input, settings: Settings) -> Result:
             for wall in walls_of(building, model):
                 corner = scene.place.to_local(model.place.to_file(wall.origin))
                 for entry in waiting[wall.part.id]:
-                    if np.linalg.norm(corner - entry.origin) < 0.02 and wall.axes[0] @ entry.right > 0.9999:
+                    if entry.is_at(corner, wall.axes[0]):
                         placed.append((wall, entry, on_each[entry.id]))
                         waiting[wall.part.id].remove(entry)
                         break

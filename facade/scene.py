@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from PIL import ImageColor
 from pydantic import AfterValidator, Field, model_validator
 
@@ -58,6 +59,9 @@ class SceneWall(Node):
     pixels: tuple[Annotated[int, Field(gt=0)], Annotated[int, Field(gt=0)]] | None = None
     pixels_a_metre: float | None = None
 
+    def is_at(self, corner: np.ndarray, right: np.ndarray) -> bool:
+        return bool(np.linalg.norm(corner - self.origin) < 0.02 and right @ self.right > 0.9999)
+
 
 class Materials(Node):
     frame: Hex = "#e8e6e0"
@@ -86,15 +90,25 @@ class Transform(Node):
     centre: tuple[Far, Far]
     scale: tuple[Stretch, Stretch] = (1, 1)
 
+    @classmethod
+    def filling(cls, box: np.ndarray, size: np.ndarray) -> "Transform | None":
+        """The one that puts a window of this size into a box on its wall, unless the box is NaN or absurd."""
+        centre, scale = ((box[:2] + box[2:]) / 2).round(4).tolist(), ((box[2:] - box[:2]) / size).round(4)
+        return cls(centre=centre, scale=scale.tolist()) if ((scale >= 1e-3) & (scale <= 1e3)).all() else None
+
 
 class Instance(Node):
-    """One window. `box` is where it was seen on its wall's picture. With no transform, it is listed and not built."""
+    """One window. `box` is where it was seen on its wall's picture. With no transform, it is listed and not built.
+
+    It is `confirmed` once a person has set or checked its structure.
+    """
 
     wall: str
     cluster: int
     transform: Transform | None
     box: tuple[Far, Far, Far, Far] | None = None
     confidence: float | None = None
+    confirmed: bool = False
 
 
 class Scene(Node):

@@ -102,6 +102,10 @@ class TextureFolder:
     def __init__(self, folder: Path) -> None:
         self.folder, self._names = folder, dict[Texture, str]()
 
+    @classmethod
+    def of(cls, folder: Path, stem: str) -> "TextureFolder":
+        return cls(folder / f"{'_'.join(stem.split())}_textures")
+
     def put(self, texture: Texture) -> str:
         """Write the texture if it is new, and return its path from the outputs."""
         if texture not in self._names:

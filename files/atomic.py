@@ -8,6 +8,10 @@ from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
+from filelock import FileLock
+
+from muntin.files.errors import ChangedElsewhere
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -44,3 +48,23 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+class Watched:
+    """A file that is edited here, and that another program may change meanwhile. Make it before reading the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._seen = self._state()
+
+    def write(self, text: str) -> None:
+        """Write it whole, unless it is no longer as this last saw it."""
+        with FileLock(self.path.with_name(f".{self.path.name}.lock")):
+            if self._state() != self._seen:
+                raise ChangedElsewhere(f"{self.path} was changed by another program, so your last change was not made")
+            write_text(self.path, text)
+            self._seen = self._state()
+
+    def _state(self) -> tuple[int, ...] | None:
+        found = self.path.stat() if self.path.exists() else None
+        return found and (found.st_ino, found.st_size, found.st_mtime_ns)

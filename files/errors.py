@@ -14,6 +14,10 @@ class InputError(MuntinError):
     """A file or option that cannot be used. The message names it and the cause."""
 
 
+class ChangedElsewhere(MuntinError):
+    """A file was changed by another program, so an edit was not saved over it."""
+
+
 def require(condition: object, message: str) -> None:
     """Refuse an input unless `condition` holds."""
     if not condition:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
 from pathlib import Path
+from types import SimpleNamespace
 
 from muntin.files.atomic import replacing
 from muntin.files.errors import InputError, require
@@ -53,9 +54,13 @@ def plain_name(text: str) -> str:
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a CSV file atomically. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow([_as_text(cell) for cell in header])
-        writer.writerows([_as_text(cell) for cell in row] for row in rows)
+        file.writelines(table_lines(chain([header], rows)))
+
+
+def table_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    """Each row as `write_table` writes it."""
+    writer = csv.writer(SimpleNamespace(write=str))  # It returns what `write` does.
+    return (writer.writerow([_as_text(cell) for cell in row]) for row in rows)
 
 
 def path_cell(path: Path | str) -> str:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -49,8 +50,10 @@ def read_voc(path: Path) -> Annotation:
     return Annotation((width, height) if width and height else None, boxes, root.findtext("source/database", ""))
 
 
-def write_voc(path: Path, picture: str, size: tuple[int, int], boxes: Iterable[Sequence[float]]) -> bool:
-    """Write boxes named `window`, in whole pixels as LabelImg needs them, unless a file with corrections is there."""
+def write_voc(
+    path: Path, picture: str, size: tuple[int, int], boxes: Iterable[Sequence[float]], names: Sequence[str] = ()
+) -> bool:
+    """Write named boxes, in whole pixels as LabelImg needs them, unless a file with corrections is there."""
     if path.exists() and not _as_written(path):
         logging.getLogger(__name__).info("%s has corrections, so it is kept. `facade --boxes` uses them", path)
         return False
@@ -63,12 +66,12 @@ def write_voc(path: Path, picture: str, size: tuple[int, int], boxes: Iterable[S
 
     root = Element("annotation")
     SubElement(root, "filename").text = "".join(filter(str.isprintable, picture))
-    rounded = [tuple(map(round, box)) for box in boxes]
-    add(root, "source", database=_signature(("window", box) for box in rounded))
+    rounded = [(name, tuple(map(round, box))) for box, name in zip(boxes, names or repeat("window"), strict=False)]
+    add(root, "source", database=_signature(rounded))
     add(root, "size", width=size[0], height=size[1], depth=3)
-    for box in rounded:
+    for name, box in rounded:
         corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))
-        add(add(root, "object", name="window", pose="Unspecified", truncated=0, difficult=0), "bndbox", **corners)
+        add(add(root, "object", name=name, pose="Unspecified", truncated=0, difficult=0), "bndbox", **corners)
     indent(root)
     write_text(path, tostring(root, "unicode") + "\n")
     return True

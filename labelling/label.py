@@ -1,5 +1,6 @@
 """The `label` command."""
 
+import io
 import logging
 import shlex
 from collections import Counter
@@ -11,15 +12,15 @@ import numpy as np
 import torch
 
 from muntin.datamodules.album import Album
-from muntin.files.atomic import write_text
-from muntin.files.cache import digest
+from muntin.files.atomic import write_bytes, write_text
 from muntin.files.errors import require
-from muntin.files.folders import out_folder
+from muntin.files.folders import own_folder
 from muntin.files.pages import render_page
 from muntin.files.picture_labels import TABLE, UNUSABLE, Entry, from_folders, from_table, picture_names
 from muntin.files.pictures import read_picture
 from muntin.files.survey import PROBLEMS
 from muntin.files.tables import path_cell, write_table
+from muntin.labelling.history import HEAD, Score, note_round
 from muntin.labelling.ledger import REVIEW_COLUMNS, Ledger
 from muntin.labelling.rounds import NOT_A_CLASS, UNLABELLED, Round, Rounds
 from muntin.networks.backbone import NoRandomWeights
@@ -64,7 +65,7 @@ def label(
     """
     require(1 <= count <= 1000, "--count must be from 1 to 1000")
     root = Path(pictures).expanduser()
-    folder = out_folder(out or f"runs/label-{root.resolve().name}-{digest(str(root.resolve()))[:4]}", "label")
+    folder = own_folder(out, "label", root)
     table, names = Path(labels).expanduser() if labels else root / TABLE, picture_names(root)
     for name in names:
         require(name == name.encode(errors="replace").decode(), f"{root}: rename {name!a}, whose name is not UTF-8")
@@ -81,7 +82,7 @@ def label(
     require(not album.problems.all(), f"{root}: every picture is unreadable or a placeholder")
     with holding(folder):
         keep_freed_memory()
-        network = _network(backbone, side, pretrained, ledger.classes)
+        network = frozen_network(backbone, side, pretrained, ledger.classes)
         numbers = {name: number for number, name in enumerate(ledger.classes)} | {UNUSABLE: NOT_A_CLASS, "": UNLABELLED}
         lines = [ledger.lines[entry.name] for entry in album.entries]
         album.entries = [
@@ -91,6 +92,15 @@ def label(
         held_out = np.array([entry.split in ("val", "test") for entry in album.entries])
         found = Rounds(album, network.to(place)).run(given, count, np.array([line.checked for line in lines]), held_out)
         ledger.write(_cells(album, found, given, ledger.classes))
+        settings = {
+            "backbone": backbone,
+            "side": side,
+            "pretrained": pretrained,
+            "labels": labels and str(table.resolve()),
+        }
+        torch.save(network.head.state_dict(), packed := io.BytesIO())
+        write_bytes(folder / HEAD, packed.getvalue())
+        note_round(folder, settings, ledger.classes, _score(found, given))
         summary = _summary(album, found, given, ledger)
         page = _write_review(album, found, ledger, summary)
     log.info("%s\nWrote %s, %s and %s", "\n".join(summary), ledger.path, ledger.review, page)
@@ -102,7 +112,7 @@ def label(
     return ledger.path
 
 
-def _network(backbone: str, side: int, pretrained: bool, classes: list[str]) -> Classifier:
+def frozen_network(backbone: str, side: int, pretrained: bool, classes: list[str]) -> Classifier:
     with torch.random.fork_rng([]), NoRandomWeights() if pretrained else nullcontext():
         torch.manual_seed(0)  # Random weights must be the same in each round, or nothing would be cached.
         network = Classifier(backbone, side, classes=classes).eval()
@@ -137,6 +147,13 @@ def _cells(album: Album, found: Round, given: np.ndarray, classes: list[str]) ->
     return cells
 
 
+def _score(found: Round, given: np.ndarray) -> Score | None:
+    right, total = int(found.right.sum()), len(found.right)
+    if not total:
+        return None
+    return Score(labels=int((given != UNLABELLED).sum()), right=right, total=total, interval=interval(right, total))
+
+
 def _summary(album: Album, found: Round, given: np.ndarray, ledger: Ledger) -> list[str]:
     def tally(numbers: np.ndarray) -> str:
         counts = Counter(numbers.tolist())
@@ -156,11 +173,10 @@ def _summary(album: Album, found: Round, given: np.ndarray, ledger: Ledger) -> l
         lines.append("There is no model yet: it needs labelled pictures of two classes.")
     if skipped := Counter(PROBLEMS[problem] for problem in album.problems.tolist() if problem):
         lines.append(f"Left out: {', '.join(f'{count} {problem}' for problem, count in skipped.items())}.")
-    if total := len(found.right):
-        right = int(found.right.sum())
-        low, high = interval(right, total)
+    if score := _score(found, given):
+        low, high = score.interval
         lines.append(
-            f"Trained without the random sample, it has {right} of {total} right there: "
+            f"Trained without the random sample, it has {score.right} of {score.total} right there: "
             f"an accuracy of {low:.0%} to {high:.0%}, with 95% confidence."
         )
     elif answered.any():

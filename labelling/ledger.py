@@ -138,6 +138,7 @@ class Ledger:
             label = UNUSABLE  # The model always gives its reason.
         if label != class_name(row.get("kept", "")):
             self._change(name, label, str(self.path))
+        line.checked |= bool(label) and row.get("checked", "").lower() == "true"
         line.notes |= _notes(row)
         line.building, line.city = row.get("building") or line.building, row.get("city") or line.city
 

@@ -1,0 +1,1 @@
+"""The local web page for correcting windows and labelling pictures."""

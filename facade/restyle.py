@@ -1,6 +1,5 @@
 """Changing one thing about a cluster, and keeping the rest."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,8 @@ def changed(structure: Structure, **parts: Any) -> Structure:
     top = parts.get("top_cols") or (cols if structure.top_cols in (None, structure.cols) else structure.top_cols)
     transom = parts.get("transom") or structure.transom or TRANSOM
     try:
-        return replace(
-            structure,
-            **parts | {"top_cols": min(top, cols) if rows > 1 else cols, "transom": transom if rows == 2 else None},
-        )
+        arch = parts.get("arch", structure.arch)
+        return Structure(rows, cols, transom if rows == 2 else None, min(top, cols) if rows > 1 else cols, arch)
     except ValueError as error:
         raise InputError(str(error)) from None
 

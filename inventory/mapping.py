@@ -33,7 +33,7 @@ class Mapping:
     def __str__(self) -> str:
         units = {key: f" in {unit}" for key, unit in self.units.items()}
         return "\n".join(
-            f"  {key:17}← {column}{units.get(key, '')}"
+            f"  {key:17}<- {column}{units.get(key, '')}"
             for key, column in self.columns.items()
             if key not in ("lon", "lat") or "geometry" not in self.columns
         )

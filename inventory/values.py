@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 
 import pandas as pd
@@ -152,7 +153,7 @@ def _read_number(name: str, cell: str, unit: float) -> float | None:
 
 
 def _words(cell: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"^(\d+)\.0+$", r"\1", cell.lower())))
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"^(\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", cell).lower())))
 
 
 def _each(text: pd.Series, read: Callable[[str], object]) -> pd.Series:

@@ -243,7 +243,7 @@ class Editor:
                 self.selected = edit.members([values["id"]])
             else:
                 kept = [other for other in self.selected if other != one] if values["shift"] else []
-                self.selected = kept + [one] * (one is not None and not (values["shift"] and one in self.selected))
+                self.selected = kept if one is None or (values["shift"] and one in self.selected) else [*kept, one]
             if what in ("add", "move"):
                 self.desk.commit(edit.result)
 

@@ -25,6 +25,13 @@ class Panel:
         self.seen: object = None
         with box("stack") as self.whole:
             with box("line"):
+                self.selection = ui.label().classes("note")
+                button("Group", partial(change, "group"), "G").tooltip(
+                    "Make the selected windows a cluster of their own"
+                )
+                button("Ungroup", partial(change, "ungroup"), "U").tooltip("Read each selected window alone")
+                button("Delete", partial(change, "delete"), "Del")
+            with box("line"):
                 self.swatch, self.title = ui.icon("square", size="20px"), ui.label().classes("title")
             self.close_up = ui.element("img").classes("close-up").props('alt="The selected windows"')
             self.about = ui.label().classes("note")
@@ -50,14 +57,6 @@ class Panel:
             self.sliders["depth"] = self._slider("Depth", "depth", 0, 0.5, 0.01, "set_style")
             with box("line"):
                 self.colours = {name: self._colour(name) for name in ("frame", "glass", "border")}
-            ui.separator()
-            self.selection = ui.label().classes("note")
-            with box("line"):
-                button("Group", partial(change, "group"), "G").tooltip(
-                    "Make the selected windows a cluster of their own"
-                )
-                button("Ungroup", partial(change, "ungroup"), "U").tooltip("Read each selected window alone")
-                button("Delete", partial(change, "delete"), "Del")
 
     def pick(self, rank: int) -> None:
         if rank < len(self.suggested):
@@ -83,9 +82,7 @@ class Panel:
         shown = list(dict.fromkeys([*selected, *members]))[:4]
         if (seen := (edit.sheet, [edit.box(one) for one in shown])) != self.seen:
             self.seen, self.close_up.props["src"] = seen, address_of(edit.close_up(shown), 800)
-        self.selection.text = (
-            f"{counted(len(selected), 'window')} selected" + f"; {unbuilt} not built, for want of room" * bool(unbuilt)
-        )
+        self.selection.text = f"{len(selected)} selected" + f"; {unbuilt} not built, for want of room" * bool(unbuilt)
         self.confirm.set_visibility(not sure)
         self.unconfirm.set_visibility(sure)
 
@@ -109,7 +106,7 @@ class Panel:
         for name, (row, slider, text) in self.sliders.items():
             row.set_visibility((value := values[name]) is not None)
             slider.value = value or 0
-            text.text = f"{100 * (value or 0):.3g}{'%' if name == 'transom' else ' cm'}"
+            text.text = f"{100 * (value or 0):.2g}{'%' if name == 'transom' else ' cm'}"
         self.arch.value = bool(self.structure.arch)
         for name, field in self.colours.items():
             field.props["value"] = getattr(cluster.materials, name)

@@ -7,7 +7,7 @@ from muntin.files.errors import require
 
 UNKNOWN = ["", "na", "n/a", "n.a.", "nan", "null", "unknown", "?", "-", "--", "."]
 ERROR = r"#[a-z/0]+[!?]?"
-NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 FORMULA = r"[=+\-@\t\r]"
 TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt|average|mean|count)\W*"
 SPACES = " \u00a0\u202f'"
@@ -40,6 +40,11 @@ def as_numbers(values: pd.Series) -> pd.Series:
         numbers = values.astype(float)
     else:
         text = values.astype("str").str.strip(" \t$€£\u00a0")
+        if (odd := ~text.str.fullmatch(NUMBER) & text.notna()).any():  # Wide digits, and other ways to write a minus.
+            plain = (
+                text[odd].str.normalize("NFKC").str.replace(r"^\((.*)\)$|^([^-]*)-$|^[−–](.*)", r"-\1\2\3", regex=True)
+            )
+            text = text.mask(odd, plain)
         marked = text.str.fullmatch(_grouped("," + SPACES) + r"(\.\d*)?")
         if marked.any():
             text = text.mask(marked, text.str.replace(f"[,{SPACES}]", "", regex=True))
@@ -83,6 +88,12 @@ def with_decimal_points(table: pd.DataFrame, commas_group: bool, where: str) -> 
             plain = cells.str.replace(f"[.{SPACES}]", "", regex=True).str.replace(",", ".")
             table[name] = table[name].mask(numbers, plain)
     return table
+
+
+def has_units_row(table: pd.DataFrame) -> bool:
+    """Whether the first row has only words in the columns that hold numbers below it."""
+    first = [as_text(cells.head(1)).dropna() for _, cells in table.items() if holds_numbers(cells.iloc[1:200])]
+    return sum(map(len, first)) >= 2 and not any(as_numbers(cell).notna().any() for cell in first)
 
 
 def is_total(table: pd.DataFrame) -> np.ndarray:

@@ -1,6 +1,7 @@
 """CSV, Excel, GeoJSON, GeoPackage, Shapefile and Parquet, as a data frame."""
 
 import csv
+import logging
 import warnings
 import zipfile
 from collections import Counter
@@ -12,7 +13,9 @@ import pandas as pd
 
 from muntin.files.errors import InputError, require
 from muntin.files.tables import HEADER_WITHIN
-from muntin.inventory.tables.cells import as_numbers, unguarded, with_decimal_points
+from muntin.inventory.tables.cells import as_numbers, has_units_row, unguarded, with_decimal_points
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 MAX_BYTES, MAX_COLUMNS = 2**32, 2000
@@ -43,6 +46,9 @@ def read_table(path: Path, layer: str | None = None) -> pd.DataFrame:
     except Exception as error:  # Five libraries, each with errors of its own.
         raise InputError(f"{path}: cannot be read ({' '.join(str(error).split())[:200]})") from None
     require(len(table), f"{path}: the table has no rows")
+    if READERS[suffix] in (_read_text, _read_sheet) and has_units_row(table):
+        log.info("%s: the row below the header is taken for units, and left out", path)
+        table = table.iloc[1:].reset_index(drop=True)
     if "muntin_format" in table:
         newest = as_numbers(table["muntin_format"]).max()
         require(not newest > FORMAT, f"{path}: inventory format {newest:g} needs a newer Muntin")

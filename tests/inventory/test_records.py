@@ -29,8 +29,9 @@ SAVED = {
     "titled.csv": "Tax roll, 2026\n\n" + CLEAN.replace("1200.5", '"1,200.5"').replace(",0,", ",#ERR,"),
     "tabs.tsv": CLEAN.replace(",", "\t"),
     "total.csv": CLEAN + "Total,,,,,2180.5,\n",
+    "units.csv": CLEAN.replace("use\n", "use\n,deg,deg,,,ft2,\n").replace("1950", "１９５０"),
     "excel.csv": "sep=;\n" + CLEAN.replace(",", ";"),
-    "swapped.csv": CLEAN.replace("lon,lat", "latitude,longitude").replace("5.00", "-105.00"),
+    "swapped.csv": CLEAN.replace("lon,lat", "latitude,longitude").replace("5.00", "−105.00"),
 }
 
 
@@ -105,7 +106,7 @@ def test_it_shows_the_lines_to_add_and_they_work(city, muntin, capsys):
     assert "EffYrBlt" in lines and "m2 or ft2" in lines
     Path("city.yaml").write_text("records:\n  - path: tax.csv\n" + lines.replace("?", "ft2"))
     muntin("inventory", "records", "city.yaml", "--out=out")
-    assert "← Year Built" in capsys.readouterr().out
+    assert "<- Year Built" in capsys.readouterr().out
     (row,) = pd.read_csv("out/steps/records.csv").to_dict("records")
     assert (row["year_built"], row["floor_area"], row["assessed_value"]) == (
         1950,

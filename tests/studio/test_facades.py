@@ -81,7 +81,7 @@ def test_a_photo_is_corrected_exported_and_taught(studio, tab, street, muntin, t
     page.keyboard.down("Shift")
     drag(page, (1, 1), (street.pixels.shape[1], street.boxes[:4, 3].max()))
     page.keyboard.up("Shift")
-    expect(page.get_by_text("4 windows selected")).to_be_visible()
+    expect(page.get_by_text("4 selected")).to_be_visible()
     for key, clusters in (("g", 2), ("u", 5), ("Control+z", 2), ("Control+z", 1), ("Control+y", 2)):
         edit(page, press, key)
         assert len(Scene.load(path).clusters) == clusters

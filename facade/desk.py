@@ -117,8 +117,9 @@ class Desk:
     def save_labels(self) -> tuple[Path, int]:
         """Write each wall that has confirmed windows as a picture and a LabelImg file. Returns where, and how many."""
         scene, folder, count = self.scene, self.settings.folder / "labels", 0
-        taught = {one.wall for one in scene.instances if one.confirmed}
-        require(taught, "No window is confirmed yet. Confirm a cluster, or set its structure")
+        legible = {cluster.id for cluster in scene.clusters if cluster.legible}
+        taught = {one.wall for one in scene.instances if one.confirmed and one.cluster in legible}
+        require(taught, "No window has a confirmed structure yet. A plain opening has none to learn")
 
         def place(wall: SceneWall) -> Path:  # A folder is a building, whose walls stay on one side of a split.
             home = folder if scene.source.kind == "photo" else folder / _plain(f"{self.job.stem}-{wall.building}")

@@ -12,7 +12,7 @@ from muntin.facade import grouping, layout
 from muntin.facade.colours import materials
 from muntin.facade.describe import BORDER, grammar_of, on_wall
 from muntin.facade.overlay import hue_of
-from muntin.facade.restyle import changed, with_bars, with_structure
+from muntin.facade.restyle import changed, scaled, with_bars, with_structure
 from muntin.facade.scene import Cluster, Instance, Materials, Scene, Transform
 from muntin.facade.sheet import Sheet
 from muntin.files.errors import require
@@ -57,6 +57,18 @@ class Edit:
     def box(self, window: int) -> Box:
         grammar = self.cluster(window).grammar
         return self.sheet.box_of(self.instances[window], (grammar.width, grammar.height))
+
+    def find(self, box: Sequence[float], hint: int) -> int:
+        """The window that has this box, which is probably `hint`."""
+        found = [one for one in (*[hint] * (hint in self.windows), *self.windows) if self.box(one) == tuple(box)]
+        require(found, "That window has just changed; try again")
+        return found[0]
+
+    def within(self, box: Box) -> list[int]:
+        """The windows whose middles lie in a box."""
+        low, high = np.reshape(box, (2, 2))
+        middles = {one: np.reshape(self.box(one), (2, 2)).mean(0) for one in self.windows}
+        return [one for one, middle in middles.items() if ((low < middle) & (middle < high)).all()]
 
     def suggestions(self, windows: Sequence[int]) -> list[tuple[Structure, float]]:
         """The reader's three best answers for those of these windows that are on this wall."""
@@ -250,11 +262,8 @@ def rescaled(scene: Scene, width: float) -> Scene:
         (width, round(wall.size[1] * factor, 3)),
         wall.pixels_a_metre and round(wall.pixels_a_metre / factor, 1),
     )
-    clusters, instances = [], []
-    for cluster in scene.clusters:
-        own = (np.array([cluster.grammar.width, cluster.grammar.height]) * factor).clip(0.05, 100)
-        plain = cluster.model_copy(update={"grammar": grammar_of(None, own, 0)})
-        clusters.append(with_structure(cluster, cluster.structure, own) if cluster.legible else plain)
+    clusters = [one.model_copy(update={"grammar": scaled(one.grammar, factor)}) for one in scene.clusters]
+    instances = []
     for one in scene.instances:
         moved = one.transform and Transform(
             centre=np.multiply(one.transform.centre, factor).round(4).tolist(), scale=one.transform.scale

@@ -57,6 +57,27 @@ def with_bars(window: Window, width: float | None = None, depth: float | None = 
     frame = tree["border"]["frame"]
     frame |= {} if width is None else {"width": width, "layout": widened(frame["layout"])}
     frame |= {} if depth is None else {"depth": depth}
+    return _checked(tree)
+
+
+def scaled(window: Window, factor: float) -> Window:
+    """With every length along the wall this many times as long, so that it still fits its picture."""
+
+    def grown(node: Any, is_length: bool) -> Any:
+        if isinstance(node, dict):
+            return {key: grown(part, key in ("width", "height", "arch", "ring", "bars")) for key, part in node.items()}
+        return (
+            [grown(part, is_length) for part in node]
+            if isinstance(node, list)
+            else node * factor
+            if is_length
+            else node
+        )
+
+    return _checked(grown(window.model_dump(), False))
+
+
+def _checked(tree: dict[str, Any]) -> Window:
     try:
         return Window.model_validate(rounded(tree))
     except ValidationError as error:

@@ -24,6 +24,9 @@ from muntin.inventory.vocabulary import ATTRIBUTES, NEVER_FILLED, meaning, squas
 
 log = logging.getLogger(__name__)
 
+MARKS = (0, -1, -9, -99, -999, -9999, 999, 9999)
+"""What tables write for an unknown number. Any other value is the user's, however odd."""
+
 
 def impute_table(
     path: Path,
@@ -112,7 +115,8 @@ def _values(table: pd.DataFrame, column: str, as_class: bool, where: str | None)
         values, unknown = text if is_text(cells) else cells.astype(object).where(cells.notna()), text.isna()
     else:
         values, unknown = as_numbers(text), text.isna()
-        blank, odd = values.notna() & ~is_possible(str(meant), values) & bool(meant), values.isna() & ~unknown
+        blank, odd = values.isin(MARKS) & ~is_possible(str(meant), values) & bool(meant), values.isna() & ~unknown
+        blank &= not (values[~blank] < 0).any()  # Among other negative numbers, these are measurements too.
         if where and blank.any():
             log.info("%s: %s such as %g count as unknown", column, counted(blank.sum(), "value"), values[blank].iloc[0])
         if where and odd.any():

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from nicegui import ui
@@ -26,7 +26,9 @@ HINT = (
     "Drag on the wall: new window · Shift-click, Shift-drag: select several · Double-click: whole cluster · "
     "Wheel: zoom · Right-drag: pan"
 )
-CORNERS = "Drag the four points onto the wall's corners, and press Apply. Its windows are then found afresh."
+CORNERS = (
+    "Drag the four points onto the wall's corners, and press Apply. Its windows are found afresh; Undo restores these."
+)
 ARROWS = {"arrowleft": (-1, 0), "arrowright": (1, 0), "arrowup": (0, -1), "arrowdown": (0, 1)}
 FORMATS = {"glb": "GLB", "dae": "COLLADA, for SketchUp", "obj": "OBJ", "cityjson": "CityJSON", "citygml": "CityGML"}
 
@@ -55,7 +57,12 @@ class Editor:
             ui.spinner(size="md")
             self.doing = ui.label("Opening…")
         shortcuts = self._shortcuts()
-        keys(lambda key: None if self.busy.visible or not self.preview else shortcuts[key](), shortcuts)
+
+        def press(key: str) -> Any:
+            ready = self.preview and not self.busy.visible and (key == "escape" or not self.corners)
+            return shortcuts[key]() if ready else None
+
+        keys(press, shortcuts)
 
     def _bar(self, stems: list[str]) -> None:
         with box("bar"):
@@ -74,7 +81,7 @@ class Editor:
                 button("Apply", self.apply_corners, icon="check").props(remove="flat")
                 button("Cancel", self.escape, "Esc")
             box("grow")
-            self.saved = ui.label().classes("note")
+            self.saved = ui.label().classes("note saved")
             button("Save as training labels", self.save_labels, icon="school")
             with ui.dropdown_button("Export", icon="download", auto_close=True).props("flat dense no-caps"):
                 for name in WRITERS:
@@ -98,8 +105,9 @@ class Editor:
                     "note"
                 )
                 self.width = ui.number("The wall's width, which sets the scale", suffix="m").props("dense outlined")
-                self.width.on("blur", self.rescale).on("keydown.enter", js_handler="event => event.target.blur()")
-            self.written = ui.label().classes("note")
+                self.width.on("change", lambda event: self.rescale(event.args)).on(
+                    "keydown.enter", js_handler="event => event.target.blur()"
+                )
 
     def _shortcuts(self) -> dict[str, Callable[[], Any]]:
         changes = {
@@ -135,8 +143,11 @@ class Editor:
         try:
             yield
         except (MuntinError, OSError) as error:
-            with self.busy:
-                ui.notify(message_of(error), type="negative", multi_line=True)
+            self.say(message_of(error), "negative")
+
+    def say(self, text: str, kind: Literal["positive", "negative"]) -> None:
+        with self.busy:
+            ui.notify(text, type=kind, multi_line=True, timeout=8000)
 
     async def slowly(self, doing: str, work: Callable[[], Any]) -> Any:
         self.doing.text, self.busy.visible = doing, True
@@ -197,9 +208,8 @@ class Editor:
     @contextmanager
     def saving(self) -> Iterator[None]:
         """Around a change of the desk. Afterwards every tab shows what is on disk, whether it was made or not."""
-        before = self.desk.scene
+        before, self.corners = self.desk.scene, None
         with self.reporting():
-            require(not self.corners, "Apply or cancel the corners first")
             try:
                 yield
             finally:
@@ -221,36 +231,38 @@ class Editor:
             self.selected = [] if name == "delete" else windows
         return self.go_on() if name == "confirm_and_go_on" else None
 
-    def gesture(self, what: str, epoch: int, **values: Any) -> None:
+    def gesture(self, what: str, epoch: int, known: dict[str, list[float]], **values: Any) -> None:
+        """`known` has the boxes of the windows that it is about, by the numbers that the page knew them by."""
         if what == "corners":
             self.corners = values["corners"]
             return
         with self.saving():
             require(epoch == self.epoch, "Another tab changed the scene meanwhile, so this was not done")
-            edit, one = self.desk.edit(self.wall), values.get("id")
+            edit = self.desk.edit(self.wall)
+            now = {int(number): edit.find(box, int(number)) for number, box in known.items()}
             if what == "add":
                 self.selected = [edit.add(values["box"])]
             elif what == "move":
-                self.selected = list(map(int, values["boxes"]))
-                edit.move(dict(zip(self.selected, values["boxes"].values(), strict=True)))
+                edit.move(boxes := {now[int(number)]: box for number, box in values["boxes"].items()})
+                self.selected = list(boxes)
             elif what == "enclose":
-                low, high = np.reshape(values["box"], (2, 2))
-                middles = {
-                    one: np.reshape(edit.box(one), (2, 2)).mean(0) for one in edit.windows if one not in self.selected
-                }
-                self.selected += [one for one, middle in middles.items() if ((low < middle) & (middle < high)).all()]
+                self.selected = list(dict.fromkeys([*self.selected, *edit.within(values["box"])]))
+            elif values["id"] is None:
+                self.selected = self.selected if values["shift"] else []
             elif what == "cluster":
-                self.selected = edit.members([values["id"]])
+                self.selected = edit.members([now[values["id"]]])
             else:
-                kept = [other for other in self.selected if other != one] if values["shift"] else []
-                self.selected = kept if one is None or (values["shift"] and one in self.selected) else [*kept, one]
+                one, kept = now[values["id"]], self.selected if values["shift"] else []
+                self.selected = [other for other in kept if other != one] if one in kept else [*kept, one]
             if what in ("add", "move"):
                 self.desk.commit(edit.result)
 
     def nudge(self, by: np.ndarray) -> None:
-        if self.selected:
+        with self.saving():
             edit = self.desk.edit(self.wall)
-            self.gesture("move", self.epoch, boxes={one: np.tile(by, 2) + edit.box(one) for one in self.selected})
+            if self.selected:
+                edit.move({one: tuple(np.tile(by, 2) + edit.box(one)) for one in self.selected})
+                self.desk.commit(edit.result)
 
     def regroup(self) -> None:
         with self.saving():
@@ -264,10 +276,9 @@ class Editor:
             getattr(self.desk, way)()
             self.selected = self.selected if count == len(self.desk.scene.instances) else []
 
-    def rescale(self) -> None:
-        if self.width.value and self.width.value != self.desk.scene.walls[0].size[0]:
-            with self.saving():
-                self.desk.commit(rescaled(self.desk.scene, self.width.value))
+    def rescale(self, typed: Any) -> None:
+        with self.saving():
+            self.desk.commit(rescaled(self.desk.scene, float(typed or 0)))
 
     def select(self, windows: list[int]) -> None:
         self.selected = windows
@@ -302,7 +313,6 @@ class Editor:
         with self.reporting():
             before = self.desk.scene
             scene = await self.slowly("Finding the windows…", partial(self.desk.straightened, np.array(self.corners)))
-            self.corners = None
             with self.saving():
                 require(self.desk.scene is before, "Another tab changed the scene meanwhile, so this was not done")
                 self.desk.commit(scene)
@@ -311,9 +321,9 @@ class Editor:
         with self.reporting():
             folder = await self.slowly("Exporting…", partial(self.desk.export, formats))
             names = ", ".join(self.desk.job.stem + WRITERS[name].suffix for name in formats)
-            self.written.text = f"Exported {names} to {folder.absolute()}"
+            self.say(f"Exported {names} to {folder.absolute()}", "positive")
 
     async def save_labels(self) -> None:
         with self.reporting():
             folder, count = await self.slowly("Saving labels…", self.desk.save_labels)
-            self.written.text = f"Saved {counted(count, 'confirmed window')} in {folder.absolute()}, as LabelImg files"
+            self.say(f"Saved {counted(count, 'confirmed window')} in {folder.absolute()}", "positive")

@@ -102,7 +102,7 @@ class Tab:
         with box("bar"):
             ui.label(self.answers.root.resolve().name).classes("title")
             self.name = ui.label().classes("note grow")
-            self.saved = ui.label().classes("note")
+            self.saved = ui.label().classes("note saved")
         with box("main"):
             with box("view"):
                 self.picture = ui.element("img").props('alt="The picture to label"')
@@ -170,7 +170,9 @@ class Tab:
         self.name.text = question.name + " cannot be read" * (not address) if question else ""
         self.guess.text = _heading(question)
         self.reason.text = (
-            REASONS.get(question.reason, "") if question else "Retrain to see whether any label is doubtful."
+            REASONS.get(question.reason, "")
+            if question
+            else "Retraining brings back skipped pictures, and finds new ones."
         )
         for name, one in zip(self.choices, self.buttons, strict=True):
             one.classes(replace="answer chosen" if question and name in (question.guess, question.before) else "answer")
@@ -199,7 +201,7 @@ class Tab:
                 self.about_map.text = (
                     f"No map: {future.exception()}"
                     if future.exception()
-                    else "Yellow speaks most for the model's guess"
+                    else "Yellow: where the model found its evidence"
                 )
                 self.map.props["src"] = "" if future.exception() else address_of(future.result(), SIDE)
 

@@ -9,9 +9,10 @@ from nicegui import ui
 
 from muntin.facade.editing import Edit
 from muntin.facade.overlay import colour_of
+from muntin.facade.restyle import changed
 from muntin.files.words import counted
 from muntin.grammar.sketch import structure_lines
-from muntin.grammar.structure import Structure
+from muntin.grammar.structure import MAX_PANES, Structure
 from muntin.studio.server import address_of
 from muntin.studio.widgets import box, button, path_of
 
@@ -23,9 +24,10 @@ class Panel:
     def __init__(self, change: Change) -> None:
         self.change, self.suggested, self.structure = change, list[Structure](), Structure(1, 1)
         self.seen: object = None
+        self.plain = False
         with box("stack") as self.whole:
+            self.selection = ui.label().classes("note")
             with box("line"):
-                self.selection = ui.label().classes("note")
                 button("Group", partial(change, "group"), "G").tooltip(
                     "Make the selected windows a cluster of their own"
                 )
@@ -47,14 +49,14 @@ class Panel:
                 name: self._stepper(text, name)
                 for text, name in (("Rows", "rows"), ("Columns", "cols"), ("Top row", "top_cols"))
             }
-            self.sliders = {"transom": self._slider("Transom", "transom", 0.1, 0.9, 0.01, "set_structure")}
+            self.sliders = {"transom": self._slider("Transom", "transom", 0.1, 0.9, 0.01, self.set)}
             with box("setting"):
                 ui.label("Arch")
                 self.arch = ui.checkbox().props("dense aria-label=Arch").on("click", lambda: self.flip_arch())
             self.confirm = button("Confirm, and go on", partial(change, "confirm_and_go_on"), "Enter", "check")
             self.unconfirm = button("Take the confirmation back", partial(change, "confirm", confirmed=False))
-            self.sliders["bar"] = self._slider("Bar width", "bar", 0, 0.2, 0.005, "set_style")
-            self.sliders["depth"] = self._slider("Depth", "depth", 0, 0.5, 0.01, "set_style")
+            self.sliders["bar"] = self._slider("Bar width", "bar", 0, 0.2, 0.005, partial(change, "set_style"))
+            self.sliders["depth"] = self._slider("Depth", "depth", 0, 0.5, 0.01, partial(change, "set_style"))
             with box("line"):
                 self.colours = {name: self._colour(name) for name in ("frame", "glass", "border")}
 
@@ -63,7 +65,11 @@ class Panel:
             self.change("set_structure", **asdict(self.suggested[rank]))
 
     def flip_arch(self) -> None:
-        self.change("set_structure", arch=not self.structure.arch)
+        self.set(arch=not self.structure.arch)
+
+    def set(self, **parts: Any) -> None:
+        """A plain opening starts from the structure that is shown for it."""
+        self.change("set_structure", **(asdict(changed(self.structure, **parts)) if self.plain else parts))
 
     def show(self, edit: Edit, selected: Sequence[int], unbuilt: int) -> None:
         self.whole.set_visibility(bool(selected))
@@ -77,17 +83,20 @@ class Panel:
         self.title.text = (
             f"{f'{clusters} clusters' if clusters > 1 else f'Cluster {cluster.id}'}: {counted(len(members), 'window')}"
         )
-        state = "Confirmed." if sure else "Not confirmed." if cluster.legible else "Illegible."
+        state = "Confirmed." if sure else "Not confirmed."
+        state = state if cluster.legible else f"Illegible, and {'confirmed' if sure else 'built'} as a plain opening."
         self.about.text = f"{state} The model's best answers:"
         shown = list(dict.fromkeys([*selected, *members]))[:4]
         if (seen := (edit.sheet, [edit.box(one) for one in shown])) != self.seen:
             self.seen, self.close_up.props["src"] = seen, address_of(edit.close_up(shown), 800)
         self.selection.text = f"{len(selected)} selected" + f"; {unbuilt} not built, for want of room" * bool(unbuilt)
+        self.confirm.text = "Confirm, and go on" if cluster.legible else "Keep it plain, and go on"
         self.confirm.set_visibility(not sure)
         self.unconfirm.set_visibility(sure)
 
         found, grammar = edit.suggestions(members), cluster.grammar
-        self.suggested = [structure for structure, _ in found]
+        self.suggested, self.plain = [structure for structure, _ in found], not cluster.legible
+        self.structure = self.suggested[0] if self.plain else self.structure
         width, height = (100 * side / max(grammar.width, grammar.height) for side in (grammar.width, grammar.height))
         frame = (50 - width / 2, 50 - height / 2, 50 + width / 2, 50 + height / 2)
         for (choice, drawing, text), (structure, chance) in zip(self.choices, found, strict=True):
@@ -113,7 +122,7 @@ class Panel:
 
     def _stepper(self, text: str, name: str) -> tuple[ui.element, ui.label]:
         def step(by: int) -> None:
-            self.change("set_structure", **{name: max(1, getattr(self.structure, name) + by)})
+            self.set(**{name: min(max(1, getattr(self.structure, name) + by), MAX_PANES)})
 
         with box("setting") as row:
             ui.label(text)
@@ -124,15 +133,14 @@ class Panel:
         return row, value
 
     def _slider(
-        self, text: str, name: str, low: float, high: float, step: float, change: str
+        self, text: str, name: str, low: float, high: float, step: float, change: Change
     ) -> tuple[ui.element, ui.slider, ui.label]:
         def released(event: Any) -> None:
-            self.change(change, **{name: float(event.args)})
+            change(**{name: float(event.args)})
 
         with box("setting") as row:
             ui.label(text)
             slider = ui.slider(min=low, max=high, step=step).props(f'dense aria-label="{text}"').on("change", released)
-            slider.on("click", js_handler="() => document.activeElement.blur()")
             return row, slider, ui.label()
 
     def _colour(self, name: str) -> ui.element:

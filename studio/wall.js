@@ -92,7 +92,9 @@ export default {
       const kind = event.button || (this.corners && !corner) ? "pan" : corner ? "corner" : handle ? "resize" : id && !shift ? "move" : "band";
       const ids = kind == "resize" || this.selected.includes(+id) ? this.selected : [+id];
       const boxes = Object.fromEntries(this.windows.filter(one => ids.includes(one.id)).map(one => [one.id, this.boxOf(one)]));
-      this.gesture = { kind, id, corner, sides: SIDES[handle] ?? [0, 1, 2, 3], shift, from, to: from, boxes, epoch: this.epoch };
+      // Deleting renumbers the windows, so each goes to Python with the box by which it was known here.
+      const known = Object.fromEntries(this.windows.filter(one => one.id == id || ids.includes(one.id)).map(one => [one.id, one.box]));
+      this.gesture = { kind, id, known, corner, sides: SIDES[handle] ?? [0, 1, 2, 3], shift, from, to: from, boxes, epoch: this.epoch };
       document.activeElement?.blur();
       this.$el.setPointerCapture(event.pointerId);
     },
@@ -109,17 +111,19 @@ export default {
           this.moved[id] = box.map((value, side) => value + (gesture.sides.includes(side) ? by[side % 2] : 0));
     },
     up(event) {
-      const { kind, id, far, shift, boxes, epoch } = this.gesture ?? { kind: "pan" }, band = this.band;
-      const send = (what, values) => this.$emit("gesture", { what, epoch, ...values });
+      const { kind, id, known, far, shift, boxes, epoch } = this.gesture ?? { kind: "pan" }, band = this.band;
+      const send = (what, values) => this.$emit("gesture", { what, epoch, known, ...values });
       this.gesture = null;
-      if (kind == "corner") send("corners", { corners: this.quad });
+      const roomy = band && Math.min(band[2] - band[0], band[3] - band[1]) > 7 * this.unit;
+      if (!window.socket.connected) this.moved = {};
+      else if (kind == "corner") send("corners", { corners: this.quad });
       else if (kind == "pan" || (kind == "resize" && !far)) return;
-      else if (band) send(shift ? "enclose" : "add", { box: band });
-      else if (far) send("move", { boxes: Object.fromEntries(Object.keys(boxes).map(id => [id, this.moved[id]])) });
+      else if (band && (shift || roomy)) send(shift ? "enclose" : "add", { box: band });
+      else if (far && !band) send("move", { boxes: Object.fromEntries(Object.keys(boxes).map(id => [id, this.moved[id]])) });
       else {
-        const twice = id && id == this.last.id && event.timeStamp - this.last.time < 400;
+        const twice = id && String(known[id]) == this.last.box && event.timeStamp - this.last.time < 400;
         send(twice && !shift ? "cluster" : "click", { id: id ? +id : null, shift });
-        this.last = { id, time: event.timeStamp };
+        this.last = { box: String(known[id]), time: event.timeStamp };
       }
     },
   },

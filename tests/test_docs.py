@@ -1,9 +1,12 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from muntin.assembly.rig import Rig
 from muntin.grammar.structure import Structure
 from muntin.grammar.window import Window
+from muntin.inventory.config import read_config
 
 
 def block(page, language):
@@ -32,3 +35,9 @@ def test_the_cube_examples(checkout):
     exec(block(checkout / "docs" / "segmentation.md", "python"), {})
     assert Path("house.png").is_file() and "f " in Path("house.obj").read_text()
     assert Rig.model_validate_json(block(checkout / "docs" / "plans.md", "json")).views["000.jpg"].size == (256, 256)
+
+
+@pytest.mark.parametrize("page", ["inventory.md", "services.md"])
+def test_the_example_configs_are_read(checkout, page):
+    Path("city.yaml").write_text(block(checkout / "docs" / page, "yaml"))
+    assert read_config(Path("city.yaml")).records

@@ -266,7 +266,9 @@ class Endpoint:
         if response.is_redirect:
             raise Refused(f"{self.name} has moved (HTTP {response.status_code}); give its new address as `url`")
         after = response.headers.get("Retry-After", "")
-        return Reply(response.status_code, self.client.scrub(bytes(content))), float(after) if after.isdecimal() else 0
+        is_picture = response.headers.get("Content-Type", "").startswith("image/")
+        kept = bytes(content) if is_picture else self.client.scrub(bytes(content))  # An error may quote the key.
+        return Reply(response.status_code, kept), float(after) if after.isdecimal() else 0
 
 
 def signature(path_and_query: bytes, secret: str) -> str:

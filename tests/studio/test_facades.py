@@ -59,6 +59,22 @@ def test_a_photo_is_corrected_exported_and_taught(studio, tab, street, muntin, t
     scene = Scene.load(path)
     assert len(scene.instances) == 8 and len(scene.clusters) == 1 and scene.instances[7].transform
 
+    # Two deletions faster than the page is drawn take the windows under the pointer.
+    middles = [page.evaluate(TO_SCREEN, np.reshape(one.box, (2, 2)).mean(0).tolist()) for one in scene.instances[:2]]
+    for middle in middles:
+        page.mouse.click(*middle)
+        press("Delete")
+    expect(page.locator("[data-window]")).to_have_count(6)
+    assert Scene.load(path).instances == scene.instances[2:]
+    for count in (7, 8):
+        press("Control+z")
+        expect(page.locator("[data-window]")).to_have_count(count)
+
+    width = page.get_by_label("The wall's width")
+    width.fill("30")
+    edit(page, page.locator("[data-window='7']").click)
+    assert Scene.load(path).walls[0].size[0] == 30
+
     # Moved and resized.
     edit(page, drag, page, (box[:2] + box[2:]) / 2, (box[:2] + box[2:]) / 2 + (12, 0))
     edit(page, drag, page, box[2:] + (12, 0), box[2:] + (12, 10))
@@ -76,6 +92,7 @@ def test_a_photo_is_corrected_exported_and_taught(studio, tab, street, muntin, t
     assert cluster.grammar.border.frame.depth == pytest.approx(0.25, abs=0.03)
 
     # The top row becomes a cluster of its own, and comes back.
+    edit(page, press, "Control+z")  # With the slider still in focus.
     press("Escape")
     expect(page.get_by_text("Click a window")).to_be_visible()
     page.keyboard.down("Shift")

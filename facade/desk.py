@@ -46,8 +46,9 @@ class Desk:
         self.sheet(self.walls[0].id).read([(0, 0, 8, 8)])  # The reader's first look at a single box is its slowest.
 
     def load(self) -> None:
-        self.file = Watched(self.path)
-        self.scene, self.past, self.future = Scene.load(self.path), list[Scene](), list[Scene]()
+        """If the file cannot be read, nothing changes, and so no later edit is written over it."""
+        self.file, self.scene = Watched(self.path), Scene.load(self.path)
+        self.past, self.future = list[Scene](), list[Scene]()
 
     @property
     def walls(self) -> list[SceneWall]:

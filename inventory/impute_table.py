@@ -111,7 +111,11 @@ def _values(table: pd.DataFrame, column: str, as_class: bool, where: str | None)
     """A column's usable numbers or classes, and a mask of its gaps. With `where`, what is odd in it is reported."""
     cells, meant = table[column], meaning(column)
     text = as_text(cells) if is_text(cells) or pd.api.types.is_bool_dtype(cells) else cells
-    if as_class or (meant and ATTRIBUTES[meant].kind != "number") or not holds_numbers(text, 0.5 if meant else 0.9):
+    if meant:
+        numeric = ATTRIBUTES[meant].kind == "number" and 2 * as_numbers(text).count() >= text.count()
+    else:
+        numeric = holds_numbers(text, 0.9)
+    if as_class or not numeric:
         values, unknown = text if is_text(cells) else cells.astype(object).where(cells.notna()), text.isna()
     else:
         values, unknown = as_numbers(text), text.isna()

@@ -9,6 +9,7 @@ import shapely
 
 from muntin.datamodules.splits import linked
 from muntin.inventory.addresses import address_keys, has_unit
+from muntin.inventory.vocabulary import VALUES
 
 PLACES = ("footprint", "parcel", "point", "rooftop", "street", "approximate", "")
 """From the surest. A building's place is that of its first row, and later rows join it."""
@@ -70,8 +71,8 @@ class _Links:
     def _leaders(self) -> np.ndarray:
         """Within a source, the first row of those that repeat one building, as a condominium's flats do.
 
-        They have one outline and year; or one id and place; or one address with flats' numbers. Rows that only
-        share a point stay apart, since that may be a parcel's or a town's middle.
+        They have one outline and year; or one id and place; or one address, with flats' numbers or in copies of a
+        row. Rows that only share a point stay apart, since that may be a parcel's or a town's middle.
         """
         rows, own = self.rows, pd.Series(np.arange(len(self.rows))).astype("str")
         outline = pd.Series(pd.factorize(shapely.to_wkb(self.shapes))[0]).astype("str")
@@ -84,10 +85,12 @@ class _Links:
         years = rows.reindex(columns=["year_built"])["year_built"].astype("str").fillna("")
         outlined = rows["place"] == "footprint"
         together = flats & ~outlined & ~(off > SAME_BUILDING_WITHIN)
-        # Two houses that share an address and were geocoded share a point too, so only a table's own point counts.
+        # An estate's blocks can share an address. Flats far from its middle are one building only on one spot.
         first = address.where(together, (address + outline).where(rows["place"].isin(["point", "parcel"]) & flats))
         first = first.mask(outlined, outline + "|" + years).fillna("#" + own)
-        second = rows["id"] + "|" + outline + "|" + address.fillna("")
+        values = pd.util.hash_pandas_object(rows[rows.columns.intersection(["address", *VALUES])], index=False)
+        ids = rows["id"].mask(rows["id"].str.fullmatch(r"row\d+") & address.notna(), values.astype("str"))
+        second = ids + "|" + outline + "|" + address.fillna("")
         groups = linked(*(pd.factorize(rows["source"] + "|" + key)[0] for key in (first, second)))
         order = pd.DataFrame({"group": groups, "rank": rows["place"].map(PLACES.index)}).sort_values(
             "rank", kind="stable"

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from muntin.files.words import counted
 from muntin.inventory.config import Osm, Overpass
 from muntin.inventory.places import sound
 from muntin.inventory.records import places_of
-from muntin.inventory.services.client import Client, Endpoint, Failed, Reply
+from muntin.inventory.services.client import Again, Client, Endpoint, Failed, Reply
 from muntin.inventory.tables.cells import as_text
 from muntin.inventory.values import read_values
 
@@ -130,18 +131,18 @@ def _from_file(path: Path) -> list[Element]:
 def _from_overpass(client: Client, settings: Overpass, box: Box) -> Iterator[Element]:
     endpoint = Endpoint(client, "overpass", settings)
 
-    def read(reply: Reply) -> list[Element] | None:
+    def read(reply: Reply, last: bool) -> list[Element] | None:
         content = reply.json()
         if "runtime error" in content.get("remark", ""):  # What came is only a part.
+            if last:
+                raise Again("it runs out of time, even on a small box")
             return None
         return [Element(f"{part['type'][0]}{part['id']}", part["tags"], _lines(part)) for part in content["elements"]]
 
     def within(tile: Box, splits: int = 3) -> list[Element]:
         west, south, east, north = tile
         query = f'[out:json][timeout:180];nwr["building"]({south:.7f},{west:.7f},{north:.7f},{east:.7f});out geom;'
-        found = endpoint.ask(settings.url, read, data={"data": query})
-        if found is None and not splits:
-            raise Failed("overpass runs out of time, even on a small box")
+        found = endpoint.ask(settings.url, partial(read, last=not splits), data={"data": query})
         return (
             [element for part in tiles(tile, 2, 2) for element in within(part, splits - 1)] if found is None else found
         )

@@ -13,6 +13,8 @@ from muntin.labelling.history import History
 from muntin.labelling.ledger import REVIEW, Row
 from muntin.training.run import holding
 
+NEEDED = ("file", "label", "source", "guess", "confidence", "usable", "reason", "kept", "checked")
+
 
 @dataclass(frozen=True)
 class Question:
@@ -39,8 +41,10 @@ class Answers:
         self.load()
 
     def load(self) -> None:
-        self.file, self.history = Watched(self.folder / TABLE), History.load(self.folder)
-        self.rows, self._lines = list(read_rows(self.file.path, ("file", "label"))), list[str]()
+        """If the table cannot be read, nothing changes, and so no later answer is written over it."""
+        table = self.folder / TABLE
+        self.file, self.rows, self.history = Watched(table), list(read_rows(table, NEEDED)), History.load(self.folder)
+        self._lines: list[str] = []
         labels = (row["label"] for row in self.rows if row["label"] and not is_models(row))
         self.counts = Counter(map(class_name, labels))
         self.fresh = sum(row["label"] != row["kept"] for row in self.rows if not is_models(row))

@@ -14,7 +14,7 @@ from muntin.facade.desk import Desk
 from muntin.facade.editing import least_certain, rescaled
 from muntin.facade.outputs import WRITERS
 from muntin.facade.preview import Preview
-from muntin.files.errors import MuntinError, require
+from muntin.files.errors import ChangedElsewhere, MuntinError, require
 from muntin.files.pictures import read_picture
 from muntin.files.words import counted
 from muntin.studio.panel import Panel
@@ -212,10 +212,13 @@ class Editor:
         with self.reporting():
             try:
                 yield
+            except ChangedElsewhere:
+                self.selected = []
+                raise
             finally:
                 self.show()
                 for tab in self.tabs - {self}:
-                    if tab.preview and tab.desk is self.desk and self.desk.scene is not before:
+                    if tab.wall and tab.desk is self.desk and self.desk.scene is not before:
                         tab.selected, tab.epoch = [], tab.epoch + 1
                         tab.show()
                         tab.saved.text = "Changed in another tab, and saved"

@@ -75,6 +75,14 @@ def test_a_rescaled_wall_keeps_its_windows_and_facade_keeps_the_edit(desk, refus
     assert "it has edits" in refused("facade", "wall.jpg", "--out=out")
 
 
+def test_a_file_that_is_half_edited_elsewhere_is_never_written_over(desk):
+    desk.path.write_text("{")
+    for width in (10, 20):
+        with pytest.raises(InputError, match="JSON"):
+            desk.commit(rescaled(desk.scene, width))
+    assert desk.path.read_text() == "{"
+
+
 CHANGES = st.one_of(
     st.tuples(st.sampled_from(["group", "ungroup", "delete", "regroup", "confirm"]), st.just({})),
     st.tuples(

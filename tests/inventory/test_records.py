@@ -214,16 +214,17 @@ def test_trust_sources_and_conflicts(street, built):
 
 def test_flats_are_one_building_and_a_shared_point_is_not(built):
     flats = "".join(f"5,50,1 Main St #{unit},{area},1960\n" for unit, area in enumerate((50, 50, 70)))
+    copy = "5.2,50,4 Elm St,90,\n"
     repeats = "".join(f"5.1,50,2 Main St Unit {unit},900,1960\n" for unit in "AB")
     Path("tax.csv").write_text(
-        f"lon,lat,address,floor_area_m2,year\n{flats}{repeats}5.2,50,3 Elm St,80,\n5.2,50,4 Elm St,90,\n"
+        f"lon,lat,address,floor_area_m2,year\n{flats}{repeats}5.2,50,3 Elm St,80,\n5.2,50,4 Elm St,90,\n{copy}"
     )
     found = built(records="tax.csv")
     assert found[["address", "floor_area", "records"]].to_numpy().tolist() == [
         ["1 Main St", 170, 3],
         ["2 Main St", 900, 2],
         ["3 Elm St", 80, 1],
-        ["4 Elm St", 90, 1],
+        ["4 Elm St", 90, 2],
     ]
 
 

@@ -94,6 +94,8 @@ def with_answers(table: pd.DataFrame, column: str, name: str, answer: Answer | N
     }
     for part in parts:
         added[f"{name}_{part}"] = put(table.get(f"{name}_{part}", pd.Series(np.nan, table.index)), found[part])
+        if numeric and added[f"{name}_{part}"].dtype == float and (added[f"{name}_{part}"].dropna() % 1 == 0).all():
+            added[f"{name}_{part}"] = added[f"{name}_{part}"].astype("Int64")
     return table.assign(**added)
 
 

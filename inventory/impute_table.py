@@ -121,16 +121,18 @@ def _values(table: pd.DataFrame, column: str, as_class: bool, where: str | None)
         values, unknown = as_numbers(text), text.isna()
         blank, odd = values.isin(MARKS) & ~is_possible(str(meant), values) & bool(meant), values.isna() & ~unknown
         blank &= not (values[~blank] < 0).any()  # Among other negative numbers, these are measurements too.
+        if meant not in ("year_built", "stories"):  # A size of 0 may be a vacant lot's, so it is not replaced.
+            odd, blank = odd | (blank & values.eq(0)), blank & values.ne(0)
         if where and blank.any():
             log.info("%s: %s such as %g count as unknown", column, counted(blank.sum(), "value"), values[blank].iloc[0])
         if where and odd.any():
             log.warning(
-                "%s: %s such as %r stay as they are, and teach nothing",
+                "%s: %s such as %r stay as they are, and teach nothing. Blank them to have them filled",
                 column,
                 counted(odd.sum(), "value"),
                 text[odd].iloc[0],
             )
-        values, unknown = values.mask(blank), unknown | blank
+        values, unknown = values.mask(blank | odd), unknown | blank
     if f"{column}_source" in table:  # A guess is no evidence for another.
         values = values.mask(table[f"{column}_source"].eq("imputed"))
     return values, unknown

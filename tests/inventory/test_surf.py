@@ -52,6 +52,14 @@ def test_gaps_are_filled_and_all_else_is_kept(town, muntin, method):
     assert (right > 0.85) == (method != "kriging")  # Only the area tells the use, and kriging does not see it.
 
 
+def test_a_size_of_zero_stays_and_teaches_nothing(town, muntin):
+    given = town(90).assign(area=lambda table: table["area"].mask(table.index % 3 == 0, 0).mask(table.index > 80))
+    given.to_csv("gaps.csv", index=False)
+    muntin("inventory", "impute", "gaps.csv", "--columns=area", "--out=filled.csv")
+    found = pd.read_csv("filled.csv")
+    assert found["area"][:81].equals(given["area"][:81]) and found["area_low"][81:].gt(0).all()
+
+
 def test_a_spreadsheets_table_gives_the_same(town, muntin):
     given = hidden(town(200))
     given.to_csv("clean.csv", index=False)

@@ -48,17 +48,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     name = parser.parse_args(argv[:1] or ["--help"]).command
 
     gc.set_threshold(50_000)  # Importing torch and timm makes a million lasting objects, and collecting slows it.
-    from muntin.files.errors import MuntinError
+    from muntin.files.errors import MuntinError, message_of
 
     log = logging.getLogger("muntin")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.INFO)
     try:
         _call(name, argv[1:])
-    except (MuntinError, argparse.ArgumentError) as error:
-        return _fail(str(error))
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (MuntinError, OSError, argparse.ArgumentError) as error:
+        return _fail(message_of(error))
     except KeyboardInterrupt:
         return 130
     return 0

@@ -40,8 +40,10 @@ class Desk:
         self.load()
         if job.kind != "scene":
             before, now = self.scene.source, source_of(job, settings.folder)
-            same = before.original == now.original or before.bytes == now.bytes
-            require(same, f"{self.path}: it is of another file, {before.original}; choose another --out")
+            require(
+                before.is_same_input(now),
+                f"{self.path}: it is of another file, {before.original}; choose another --out",
+            )
         require(self.walls, f"{job.path}: it has no wall with a picture to edit")
         self.sheet(self.walls[0].id).read([(0, 0, 8, 8)])  # The reader's first look at a single box is its slowest.
 

@@ -155,7 +155,7 @@ class Edit:
 
     def _home(self, found: grouping.Group, members: list[int], moving: list[int], taken: set[int]) -> int:
         """A group's cluster: a confirmed member's, or any member's that has its structure, or else a new one."""
-        fitting = [one for one in members if _same(self.cluster(one).structure, found.structure)]
+        fitting = [one for one in members if same_panes(self.cluster(one).structure, found.structure)]
         staying = [one for one in fitting if one not in moving]
         kept = [
             one for one in fitting if self.cluster(one).legible == found.legible and self.cluster(one).id not in taken
@@ -249,7 +249,7 @@ class Edit:
             self._set(self.windows[place], transform=Transform.filling(box, sizes[place]))
 
 
-def _same(one: Structure, other: Structure) -> bool:
+def same_panes(one: Structure, other: Structure) -> bool:
     return replace(one, transom=None) == replace(other, transom=None)
 
 

@@ -64,7 +64,7 @@ def check_room(job: Input, folder: Path, formats: Sequence[str], source: Path, g
         require(earlier.written == content or (given and given.digest() == content), edits)
         before, now = earlier.source, given.source if given else source_of(job, folder)
         other = f"{scene}: it is of another file, {before.original}; choose another --out, or delete it"
-        require(before.original == now.original or before.bytes == now.bytes, other)
+        require(before.is_same_input(now), other)
     for scratch in folder.glob(f".{glob.escape(job.stem)}.*.part.*"):  # What a killed run left.
         if re.fullmatch(r"(city\.|scene\.)?[0-9a-f]{8}\.part\.\w+", scratch.name[len(job.stem) + 2 :]):
             scratch.unlink(missing_ok=True)

@@ -45,6 +45,9 @@ class Source(Node):
     up: Literal["y", "z"] | None = None
     unit: float = Field(1, gt=0)
 
+    def is_same_input(self, other: "Source") -> bool:
+        return self.original == other.original or self.bytes == other.bytes
+
 
 class SceneWall(Node):
     """A wall: its bottom-left corner and its axes in the local frame, its size in metres, and its picture's."""

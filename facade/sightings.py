@@ -1,13 +1,15 @@
 """What the reader makes of each window alone."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from muntin.files.rows import Rows
+
 
 @dataclass
-class Sightings:
+class Sightings(Rows):
     """A row for each window.
 
     Args:
@@ -29,16 +31,6 @@ class Sightings:
     transom: np.ndarray
     legible: np.ndarray
     opening: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.boxes)
-
-    def __getitem__(self, places: np.ndarray) -> "Sightings":
-        return Sightings(*(getattr(self, column.name)[places] for column in fields(self)))
-
-    @classmethod
-    def joined(cls, some: list["Sightings"]) -> "Sightings":
-        return cls(*(np.concatenate([getattr(one, column.name) for one in some]) for column in fields(cls)))
 
 
 def looks(patches: np.ndarray) -> np.ndarray:

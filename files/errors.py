@@ -1,5 +1,6 @@
 """The errors that the command line shows as one line, with no traceback."""
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,6 +23,17 @@ def require(condition: object, message: str) -> None:
     """Refuse an input unless `condition` holds."""
     if not condition:
         raise InputError(message)
+
+
+def need_extra(command: str, extra: str, *packages: str) -> None:
+    """Refuse a command unless the packages of its extra are installed."""
+    if not all(find_spec(name) for name in packages):
+        raise MuntinError(f"{command} needs the `{extra}` extra: in Muntin's checkout, run pip install '.[{extra}]'")
+
+
+def message_of(error: Exception) -> str:
+    """The line that the user sees."""
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
 
 
 def first_problem(error: "ValidationError") -> str:

@@ -2,12 +2,11 @@
 
 import logging
 import re
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 from muntin.files.atomic import write_bytes
-from muntin.files.errors import MuntinError, require
+from muntin.files.errors import need_extra, require
 from muntin.files.folders import out_folder
 
 log = logging.getLogger(__name__)
@@ -195,8 +194,7 @@ def _run(step: str, config: str, out: str | None, dry_run: bool = False) -> Path
 
 
 def _need_extra() -> None:
-    if not all(find_spec(name) for name in NEEDS):
-        raise MuntinError("inventory needs the `city` extra: in Muntin's checkout, run pip install '.[city]'")
+    need_extra("inventory", "city", *NEEDS)
 
 
 def _names(given: list[str] | str | None) -> list[str]:

@@ -11,6 +11,7 @@ from muntin.inventory.places import Plane
 from muntin.inventory.surf.column import Column
 from muntin.inventory.surf.fill import Filled, Method, fill
 from muntin.inventory.surf.town import Town
+from muntin.inventory.tables.cells import is_whole
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ def with_answers(table: pd.DataFrame, column: str, name: str, answer: Answer | N
     }
     for part in parts:
         added[f"{name}_{part}"] = put(table.get(f"{name}_{part}", pd.Series(np.nan, table.index)), found[part])
-        if numeric and added[f"{name}_{part}"].dtype == float and (added[f"{name}_{part}"].dropna() % 1 == 0).all():
+        if numeric and is_whole(added[f"{name}_{part}"]):
             added[f"{name}_{part}"] = added[f"{name}_{part}"].astype("Int64")
     return table.assign(**added)
 

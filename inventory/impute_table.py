@@ -16,7 +16,7 @@ from muntin.inventory.impute import FEWEST, MOST_CLASSES, drawn, fill_gaps, is_c
 from muntin.inventory.mapping import find_column, listed
 from muntin.inventory.places import middles, place_columns, read_points, read_shapes
 from muntin.inventory.surf.fill import Method
-from muntin.inventory.tables.cells import as_numbers, as_text, holds_numbers, is_text, is_total
+from muntin.inventory.tables.cells import as_numbers, as_text, holds_numbers, is_text, is_total, is_whole
 from muntin.inventory.tables.read import read_table
 from muntin.inventory.tables.write import DRIVERS, check_suffix, write_table
 from muntin.inventory.values import is_possible
@@ -147,9 +147,7 @@ def _typed(table: pd.DataFrame, shapes: np.ndarray, needs_shapes: bool) -> pd.Da
             numbers = as_numbers(table[column])
             if numbers.abs().max() < 2**53:
                 table[column] = (
-                    numbers.astype("Int64")
-                    if (numbers.dropna() % 1 == 0).all() and not column.endswith("_confidence")
-                    else numbers
+                    numbers.astype("Int64") if is_whole(numbers) and not column.endswith("_confidence") else numbers
                 )
     if hasattr(table, "to_crs") or ("geometry" in table and not needs_shapes):
         return table

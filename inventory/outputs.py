@@ -15,6 +15,7 @@ from muntin.files.atomic import write_text
 from muntin.files.errors import MuntinError, require
 from muntin.inventory.config import Config
 from muntin.inventory.hazus import CLASSES
+from muntin.inventory.tables.cells import is_whole
 from muntin.inventory.tables.read import FORMAT
 from muntin.inventory.tables.write import SUFFIXES, write_table
 from muntin.inventory.vocabulary import VALUES
@@ -79,10 +80,7 @@ class Outputs:
         whole = [
             column
             for column in order
-            if table[column].dtype == float
-            and column not in ("lon", "lat")
-            and not column.endswith("_confidence")
-            and (table[column].dropna() % 1 == 0).all()
+            if column not in ("lon", "lat") and not column.endswith("_confidence") and is_whole(table[column])
         ]
         flat = table[order].astype(dict.fromkeys(whole, "Int64")).assign(muntin_format=FORMAT)
         shapes = table["geometry"].to_numpy(object, na_value=None)

@@ -14,11 +14,11 @@ from muntin.facade.desk import Desk
 from muntin.facade.editing import least_certain, rescaled
 from muntin.facade.outputs import WRITERS
 from muntin.facade.preview import Preview
-from muntin.files.errors import ChangedElsewhere, MuntinError, require
+from muntin.files.errors import ChangedElsewhere, MuntinError, message_of, require
 from muntin.files.pictures import read_picture
 from muntin.files.words import counted
 from muntin.studio.panel import Panel
-from muntin.studio.server import address_of, message_of
+from muntin.studio.server import address_of
 from muntin.studio.views import ModelView, WallView
 from muntin.studio.widgets import begin, box, button, keys
 

@@ -9,13 +9,13 @@ from typing import Any, Self
 from nicegui import ui
 from PIL import Image
 
-from muntin.files.errors import InputError, MuntinError
+from muntin.files.errors import InputError, MuntinError, message_of
 from muntin.files.pictures import read_picture
 from muntin.files.words import counted
 from muntin.labelling.answers import Answers, Question
 from muntin.labelling.history import HEAD, ROUNDS, Score
 from muntin.labelling.trainer import Trainer
-from muntin.studio.server import address_of, message_of
+from muntin.studio.server import address_of
 from muntin.studio.widgets import begin, box, button, keys, path_of
 
 AHEAD, SIDE = 6, 1000

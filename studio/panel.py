@@ -7,7 +7,7 @@ from typing import Any
 
 from nicegui import ui
 
-from muntin.facade.editing import Edit
+from muntin.facade.editing import Edit, same_panes
 from muntin.facade.overlay import colour_of
 from muntin.facade.restyle import changed
 from muntin.files.words import counted
@@ -102,7 +102,7 @@ class Panel:
         for (choice, drawing, text), (structure, chance) in zip(self.choices, found, strict=True):
             drawing.props["d"] = path_of(structure_lines(frame, asdict(structure)))
             text.text = f"{structure.rows}×{structure.cols} · {chance:.0%}"
-            same = cluster.legible and asdict(structure) | {"transom": 0} == asdict(self.structure) | {"transom": 0}
+            same = cluster.legible and same_panes(structure, self.structure)
             choice.classes(replace="choice chosen" if same else "choice")
         for name, (row, text) in self.counts.items():
             text.text = str(getattr(self.structure, name))

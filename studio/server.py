@@ -18,7 +18,7 @@ from PIL import Image
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from muntin.files.errors import InputError, MuntinError, require
+from muntin.files.errors import InputError, require
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,3 @@ def serve(page: Callable[[], object], listening: socket.socket, browser: bool) -
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listening])
-
-
-def message_of(error: MuntinError | OSError) -> str:
-    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)

@@ -1,11 +1,10 @@
 """The `studio` command."""
 
 import logging
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from muntin.files.errors import MuntinError, require
+from muntin.files.errors import need_extra, require
 from muntin.files.folders import own_folder
 from muntin.files.picture_labels import TABLE, from_folders
 from muntin.files.pictures import find_files
@@ -48,8 +47,7 @@ def studio(
         reader: As for `facade`.
         device: Such as cpu or cuda:1. By default a GPU, if any.
     """
-    if not find_spec("nicegui"):
-        raise MuntinError("studio needs the `studio` extra: in Muntin's checkout, run pip install '.[studio]'")
+    need_extra("studio", "studio", "nicegui")
     from muntin.studio.server import listen, serve
 
     source = Path(path).expanduser()

@@ -3,7 +3,6 @@
 import io
 import logging
 import warnings
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import torch
 
 from muntin.files.atomic import replacing
 from muntin.files.checkpoints import is_weights, read_checkpoint, write_weights
-from muntin.files.errors import MuntinError, require
+from muntin.files.errors import MuntinError, need_extra, require
 from muntin.training.kinds import kind_of
 
 log = logging.getLogger(__name__)
@@ -34,8 +33,7 @@ def export(ckpt_path: str, out: str = "model.onnx", regressor_path: str | None =
         log.info("Wrote %s", path)
         return path
     require(path.suffix.lower() == ".onnx", f"{path}: --out must end in .onnx or .safetensors")
-    if not all(find_spec(name) for name in ("onnx", "onnxscript", "onnxruntime")):
-        raise MuntinError("export needs the `export` extra: in Muntin's checkout, run pip install '.[export]'")
+    need_extra("export", "export", "onnx", "onnxscript", "onnxruntime")
     import onnx
     import onnxruntime
 

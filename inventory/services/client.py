@@ -134,7 +134,7 @@ class Endpoint:
             keep: A name in the cache for an address that changes, or None for a reply that expires.
             body: `data` or `files`, to POST.
         """
-        key = hashlib.sha256(repr(keep or (url, sorted(query.items()), body)).encode()).hexdigest()
+        key = _cache_key(keep or (url, sorted(query.items()), body))
         with self.client.lock(key):
             if keep is not None and (kept := self.client.replies.get(key)):
                 return self._read(Reply(int(kept[:3]), kept[3:]), read)
@@ -147,7 +147,7 @@ class Endpoint:
 
     def kept(self, name: str, read: Callable[[Reply], Result]) -> Result | None:
         """The reply that was kept under this name, if there is one."""
-        kept = self.client.replies.get(hashlib.sha256(repr(name).encode()).hexdigest())
+        kept = self.client.replies.get(_cache_key(name))
         return self._read(Reply(int(kept[:3]), kept[3:]), read) if kept else None
 
     def each(self, work: Callable[[Item], Result], items: Sequence[Item], doing: str) -> Iterator[Result | Failed]:
@@ -278,3 +278,7 @@ def signature(path_and_query: bytes, secret: str) -> str:
     except ValueError:
         raise Refused("Google's signing secret is not URL-safe base64") from None
     return base64.urlsafe_b64encode(hmac.digest(key, path_and_query, "sha1")).decode()
+
+
+def _cache_key(request: object) -> str:
+    return hashlib.sha256(repr(request).encode()).hexdigest()

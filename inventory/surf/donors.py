@@ -1,10 +1,11 @@
 """For each building asked about, the known buildings that may speak for it: the nearest, and the most alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from muntin.files.rows import Rows
 from muntin.inventory.surf.column import Column
 from muntin.inventory.surf.gaps import Search
 from muntin.inventory.surf.town import Clue, Town, explained
@@ -13,7 +14,7 @@ NEAR, ALIKE = 32, 32
 
 
 @dataclass
-class Donors:
+class Donors(Rows):
     """Some buildings and their donors.
 
     Attributes:
@@ -27,16 +28,6 @@ class Donors:
     rows: np.ndarray
     lags: np.ndarray
     hidden: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.asked)
-
-    def __getitem__(self, some: np.ndarray | slice) -> "Donors":
-        return Donors(*(part[some] for part in vars(self).values()))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Donors"]) -> "Donors":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
     def twice(self) -> np.ndarray:

@@ -31,7 +31,7 @@ FEW = 2000
 
 @dataclass
 class Filled:
-    """The answers for the buildings in `gaps`, and how well such answers did in the trials.
+    """The answers for the buildings at `places`, and how well such answers did in the trials.
 
     Attributes:
         parts: `low` and `high` for a number, or `confidence` for a class.
@@ -40,7 +40,6 @@ class Filled:
     """
 
     column: Column
-    gaps: np.ndarray
     places: np.ndarray
     values: np.ndarray
     parts: dict[str, np.ndarray]
@@ -81,6 +80,7 @@ def fill(town: Town, column: Column, gaps: np.ndarray, method: Method = "blend",
     held_out = _blended(said, shares)
     sizes = np.bincount(squares(town.places[gaps], max(shapes), rng)) if max(shapes) else np.ones(len(gaps))
     calibration = Calibration.fit(column, held_out, tried.asked, sizes)
+    calibrated = calibration.apply(held_out)
 
     def answer(donors: Donors) -> np.ndarray:
         seen = witness(donors)
@@ -99,15 +99,15 @@ def fill(town: Town, column: Column, gaps: np.ndarray, method: Method = "blend",
     report: dict[str, Any] = {
         "filled": len(gaps),
         "measure": "mean absolute error" if column.numeric else "share wrong",
-        "expected_error": forecasts.error(column, calibration.apply(held_out), tried.asked),
+        "expected_error": forecasts.error(column, calibrated, tried.asked),
         "errors": {name: forecasts.error(column, rows, tried.asked) for name, rows in said.items()},
         "blend": shares,
         "clues": [clue.described.column.name for clue in clues or []],
         "gap_sides": {f"{side:.0f}": round(share, 2) for side, share in shapes.items()},
         "trial_buildings": len(np.unique(tried.asked)),
     }
-    errors = _error_field(town.places, column, calibration.apply(held_out), tried.asked, rng)
-    return Filled(column, gaps, town.places[gaps], forecasts.best(column, forecast), parts, forecast, errors, report)
+    errors = _error_field(town.places, column, calibrated, tried.asked, rng)
+    return Filled(column, town.places[gaps], forecasts.best(column, forecast), parts, forecast, errors, report)
 
 
 def _in_chunks(count: int, work: Callable[[slice], Result], doing: str | None = None) -> Iterator[Result]:

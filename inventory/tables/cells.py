@@ -25,6 +25,11 @@ def is_text(values: pd.Series) -> bool:
     return not pd.api.types.is_numeric_dtype(values)
 
 
+def is_whole(values: pd.Series) -> bool:
+    """Whether these are floats with no decimals, which are better written as integers."""
+    return bool(values.dtype == float and (values.dropna() % 1 == 0).all())
+
+
 def as_text(values: pd.Series) -> pd.Series:
     """Trimmed text, missing where the cell says that it is unknown. A whole number has no decimals."""
     text = values.astype("str").str.strip()

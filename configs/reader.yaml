@@ -8,9 +8,10 @@ model:
     backbone: resnet18.tv_in1k
     stages: 3
     head: structure
-    consistency_weight: 0.7
+    consistency_weight: 1.0
     legibility_weight: 0.2
     adversarial_weight: 0 # With CMP's labels, the GAN adds less than seeds differ.
+    optimizer: muon
     lr: 0.001
 data:
   class_path: muntin.datamodules.windows.WindowDataModule

@@ -8,18 +8,19 @@ model:
     backbone: resnet18.tv_in1k
     stages: 3 # Keeps a 4×4 map, which still tells where a bar is.
     head: structure
-    consistency_weight: 0.5
+    consistency_weight: 1.0
     adversarial_weight: 0.05
     discriminator: layer
     generator_width: 128
     fakes: 4
+    optimizer: muon
     lr: 0.001
 data:
   class_path: muntin.datamodules.windows.WindowDataModule
   init_args:
-    batch_size: 44
-    unlabelled_batch_size: 20
-    rendered_share: 0.6
+    batch_size: 32
+    unlabelled_batch_size: 30
+    rendered_share: 0.8
     rendered_count: 30000
     epoch_passes: 5
-    epoch_steps: [85, 315] # The run's length follows the number of labelled photographs, within these.
+    epoch_steps: [85, 250] # The run's length follows the number of photographed windows, within these.

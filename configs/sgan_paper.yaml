@@ -14,6 +14,7 @@ model:
     discriminator: logsumexp
     generator_width: 1024
     fakes: 100
+    optimizer: adam
     lr: 0.001
     weight_decay: 0.0
     schedule: constant

@@ -11,6 +11,7 @@ model:
     regression_weight: 0.002 # The paper's 2e-5 multiplies the sum over a batch of 100.
     consistency_weight: 0.0
     adversarial_weight: 0.0
+    optimizer: adam
     lr: 0.001
     weight_decay: 0.0
     schedule: constant

@@ -66,8 +66,9 @@ class CropFeed:
     def rendered_in_batch(self) -> int:
         return round(self.settings.batch_size * (self.settings.rendered_share if "train" in self.stores else 1))
 
-    def steps_a_pass(self) -> float:
-        return float(len(self.stores.get("train", ())) / max(self.settings.batch_size - self.rendered_in_batch, 1))
+    def steps_an_epoch(self) -> float:
+        shown = self.settings.epoch_passes * len(self.stores.get("train", ()))
+        return float(shown / max(self.settings.batch_size - self.rendered_in_batch, 1))
 
     def training_batches(self, seed: int, rank: int, world: int, device: torch.device) -> Callable[[int], Batch]:
         """What makes each step's batch."""

@@ -16,7 +16,7 @@ from muntin.datamodules.store import LABELS, Store, Subset
 
 RENDERED = "rendered windows"
 NEIGHBOURS = 5
-"""Unlabelled windows are drawn in runs of this many, so that those of one façade can be compared."""
+"""Unlabelled windows are drawn in runs of this many, so that alike ones of a façade can be compared."""
 
 _COLUMNS = (("box", 4), ("labels", len(LABELS)))
 
@@ -26,8 +26,8 @@ class PatchFeed:
 
     A batch holds `image` (n, 3, 64, 64; 0 to 1), `params` (n, 6) and the labels `label`, `rows`, `cols`, `top_cols`,
     `arch` and `transom` (n; NaN where unknown). With unlabelled photographs, a training batch also holds
-    `unlabelled` patches, a second view of them with their own colours as `plain`, and each one's `facade`.
-    With hardship it holds some `illegible` ones.
+    `unlabelled` patches, a second view of them with their own colours as `plain`, and each one's `facade` and
+    `log_size`. With hardship it holds some `illegible` ones.
     """
 
     def __init__(self, settings: Any) -> None:
@@ -59,7 +59,7 @@ class PatchFeed:
             self.shuttered, unlabelled = (
                 [some for part in unlabelled if (some := part.where("shuttered", closed))] for closed in (True, False)
             )
-        self.unlabelled = unlabelled if settings.unlabelled_batch_size else []
+        self.unlabelled = [part.by_shape() for part in unlabelled] if settings.unlabelled_batch_size else []
         described = [_describe(part) for part in (*self.photographs, *self.rendered)]
         described += [part.describe("unlabelled") for part in self.unlabelled]
         return "; ".join(described + [part.describe("shuttered") for part in self.shuttered])
@@ -77,8 +77,11 @@ class PatchFeed:
     def rendered_in_batch(self) -> int:
         return round(self.settings.batch_size * (self.settings.rendered_share if self.photographs else 1))
 
-    def steps_a_pass(self) -> float:
-        return float(sum(map(len, self.photographs)) / max(self.settings.batch_size - self.rendered_in_batch, 1))
+    def steps_an_epoch(self) -> float:
+        """Enough for `epoch_passes` over the labelled photographs, and for one over the unlabelled ones."""
+        settings, labelled, unlabelled = self.settings, *(sum(map(len, p)) for p in (self.photographs, self.unlabelled))
+        passes = settings.epoch_passes * labelled / max(settings.batch_size - self.rendered_in_batch, 1)
+        return float(max(passes, unlabelled / max(settings.unlabelled_batch_size, 1)))
 
     def training_batches(self, seed: int, rank: int, world: int, device: torch.device) -> Callable[[int], Batch]:
         """What makes each step's batch."""
@@ -93,7 +96,7 @@ class PatchFeed:
         def make(step: int) -> Batch:
             generator.manual_seed(hash((seed, rank, step)))
             taken = [pool.take((step * world + rank) * count, count) for pool, count in pools]
-            tiles, labels, facades = (torch.cat(column) for column in zip(*taken, strict=True))
+            tiles, labels, facades, sizes = (torch.cat(column) for column in zip(*taken, strict=True))
             if hardship:
                 pictures, boxes = hardship.patches(tiles)
             else:
@@ -103,7 +106,7 @@ class PatchFeed:
             if self.unlabelled:
                 varied = settings.augment or hardship
                 plain = random_patches(tiles[n:], generator, False)[0] if varied else pictures[n:]
-                batch |= {"unlabelled": pictures[n:], "plain": plain, "facade": facades[n:]}
+                batch |= {"unlabelled": pictures[n:], "plain": plain, "facade": facades[n:], "log_size": sizes[n:]}
             if hardship:
                 real = [hardship.patches(shuttered.take((step * world + rank) * few, few)[0])[0]] if shuttered else []
                 batch["illegible"] = torch.cat([hardship.illegible(tiles[::16]), *real])

@@ -25,6 +25,17 @@ class Part:
     def where(self, column: str, value: object) -> "Part":
         return Part(self.source, self.store, self.indices[self.store.table[column][self.indices] == value])
 
+    @property
+    def log_sizes(self) -> np.ndarray:
+        """The logarithms of each window's width and height in its picture."""
+        places = self.store.table["place"][self.indices]
+        return np.log(places[:, 2:] - places[:, :2])
+
+    def by_shape(self) -> "Part":
+        """The same windows, with those of one façade and about one size together."""
+        (widths, heights), facades = self.log_sizes.T, self.store.table["facade"][self.indices]
+        return Part(self.source, self.store, self.indices[np.lexsort((heights, (widths / 0.3).round(), facades))])
+
     def describe(self, kind: str = "labelled") -> str:
         pictures = len(np.unique(self.store.table["picture"][self.indices]))
         return f"{len(self):,} {kind} windows from {counted(pictures, f'{self.source} photograph')}"
@@ -33,7 +44,7 @@ class Part:
 class Pool:
     """Windows in an endless, seeded order that shows each once before any repeats.
 
-    The order keeps `run` neighbours in the store together, which are mostly windows of one façade.
+    The order keeps `run` neighbours in a part together.
     On a GPU the tiles are kept in its memory if they fit in a third of what is free.
     """
 
@@ -45,6 +56,7 @@ class Pool:
             torch.from_numpy(np.concatenate([part.store.table[column][part.indices] for part in parts])).to(device)
             for column in ("labels", "facade")
         )
+        self.log_sizes = torch.from_numpy(np.concatenate([part.log_sizes for part in parts])).to(device)
         self.lap, self.order = -1, np.zeros(0, np.int64)
         self.resident: Tensor | None = None
         tiles = parts[0].store.tiles
@@ -53,8 +65,8 @@ class Pool:
             for start in range(0, self.size, 4096):
                 self.resident[start : start + 4096] = self._read(np.arange(start, min(start + 4096, self.size)))
 
-    def take(self, start: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The tiles, labels and façades at `count` places of the order from `start`, on the device."""
+    def take(self, start: int, count: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The tiles, labels, façades and log sizes at `count` places of the order from `start`, on the device."""
         laps, places = np.divmod(np.arange(start, start + count), self.size)
         for lap in range(laps[0], laps[-1] + 1):
             if lap != self.lap:
@@ -62,7 +74,7 @@ class Pool:
             places[laps == lap] = self.order[places[laps == lap]]
         on_device = self._send(torch.from_numpy(places))
         tiles = self._send(self._read(places)) if self.resident is None else self.resident[on_device]
-        return tiles, self.labels[on_device], self.facades[on_device]
+        return tiles, self.labels[on_device], self.facades[on_device], self.log_sizes[on_device]
 
     def _shuffle(self, lap: int) -> np.ndarray:
         rng = np.random.default_rng([*self.seed, lap])

@@ -49,3 +49,16 @@ def apart_from(store: Store, held_out: np.ndarray) -> np.ndarray:
     table = store.table
     shared = np.isin(table["picture"], held_out["picture"]) | np.isin(table["facade"], held_out["facade"])
     return ~np.isin(table["group"], table["group"][shared])
+
+
+def few_labels(types: np.ndarray, sides: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A mask of `count` random windows of each type (NaN with no label), of which the usual share validates.
+
+    With one seed, a larger count keeps all that a smaller one does.
+    """
+    kept, order = np.zeros(len(types), bool), np.random.default_rng(seed).permutation(len(types))
+    for kind in np.unique(types[~np.isnan(types)]):
+        training, validating = (order[((types == kind) & (sides == side))[order]] for side in (TRAIN, VAL))
+        validating = validating[: max(1, round(count * HELD_OUT_SHARE))]
+        kept[validating] = kept[training[: count - len(validating)]] = True
+    return kept

@@ -13,7 +13,7 @@ from muntin.datamodules.base import BaseDataModule, Batches
 from muntin.datamodules.crops import CropFeed
 from muntin.datamodules.patches import PatchFeed
 from muntin.datamodules.pool import Part
-from muntin.datamodules.splits import TEST, TRAIN, VAL, apart_from, split
+from muntin.datamodules.splits import TEST, TRAIN, VAL, apart_from, few_labels, split
 from muntin.datamodules.store import Cuts, Store, Subset
 from muntin.files.cache import digest, files_state
 from muntin.files.errors import InputError, require
@@ -29,12 +29,15 @@ class WindowDataModule(BaseDataModule):
     Args:
         root: The source's folder.
         unlabelled: Other sources to take unlabelled windows from: `cmp`, `cmp:DIR`, `lsaa:DIR` or `labelimg:DIR`.
+        labels_per_type: Keep only this many labels of each type, validation's included. The rest become unlabelled.
+        label_seed: Which labels those are.
         batch_size: Labelled windows in each device's batch.
         unlabelled_batch_size: Unlabelled windows in each device's batch, if there are photographs.
         rendered_share: The share of the labelled batch that is rendered. With no labelled photographs, all of it is.
         rendered_count: How many windows are rendered for training.
         augment: Mirror, slant and recolour the patches. The random margin around the box is always on.
-        epoch_passes: An epoch shows each labelled photograph this many times to each device, within `epoch_steps`.
+        epoch_passes: An epoch shows each device each labelled photograph this many times, and each unlabelled one
+            once, as far as `epoch_steps` allows.
         epoch_steps: The fewest and the most steps in an epoch.
         hardship: The share of windows that may get a railing, a tree, a slanted view, a cover or coarse pixels.
             Above 0, rendered windows vary more, and a batch also holds illegible ones.
@@ -50,13 +53,15 @@ class WindowDataModule(BaseDataModule):
         self,
         root: str | None = None,
         unlabelled: list[str] | None = None,
-        batch_size: int = 44,
-        unlabelled_batch_size: int = 20,
-        rendered_share: float = 0.6,
+        labels_per_type: int | None = None,
+        label_seed: int = 0,
+        batch_size: int = 32,
+        unlabelled_batch_size: int = 30,
+        rendered_share: float = 0.8,
         rendered_count: int = 30_000,
         augment: bool = True,
         epoch_passes: float = 5.0,
-        epoch_steps: tuple[int, int] = (85, 315),
+        epoch_steps: tuple[int, int] = (85, 250),
         hardship: float = 0.0,
         crop: int | None = None,
     ) -> None:
@@ -64,6 +69,9 @@ class WindowDataModule(BaseDataModule):
         require(
             self.source or not root, "--data.root needs a source: add --config cmp.yaml, lsaa.yaml or labelimg.yaml"
         )
+        require(labels_per_type is None or labels_per_type >= 2, "--data.labels_per_type must be at least 2")
+        require(not (labels_per_type and crop), "--data.labels_per_type is for a window reader, not the detector")
+        require(label_seed >= 0, "--data.label_seed cannot be negative")
         require(batch_size >= 2, "--data.batch_size must be at least 2")
         require(unlabelled_batch_size >= 0, "--data.unlabelled_batch_size cannot be negative")
         require(0 <= rendered_share <= 1, "--data.rendered_share must be from 0 to 1")
@@ -114,17 +122,23 @@ class WindowDataModule(BaseDataModule):
         sides = split(store, self.feed.labelled(store)) if store else np.zeros(0, int)
         held = None
         if store and subset == "val":
-            held = self._part(store, self.feed.labelled(store) & (sides == VAL))
+            held = self._part(store, self.labels_kept(store, sides) & (sides == VAL))
         elif store and self.has_labels:
             held = self._unseen_test_part(store, sides)
         self.described[subset] = self.feed.score_on(subset, held)
         if stage == "fit":
             self._load_training(store, sides)
 
+    def labels_kept(self, store: Store, sides: np.ndarray) -> np.ndarray:
+        """A mask of the labels that a fit may use."""
+        if count := self.settings.labels_per_type:
+            return few_labels(store.table["labels"][:, 0], sides, count, self.settings.label_seed)
+        return self.feed.labelled(store)
+
     def _load_training(self, store: Store | None, sides: np.ndarray) -> None:
         labelled, unlabelled = None, []
         if store:
-            labelled = self._part(store, self.feed.labelled(store) & (sides == TRAIN))
+            labelled = self._part(store, self.labels_kept(store, sides) & (sides == TRAIN))
             require(
                 labelled or not self.has_labels,
                 f"{self.root}: no labelled windows to train on (in LabelImg, name their boxes like 2x3)",
@@ -160,8 +174,7 @@ class WindowDataModule(BaseDataModule):
         return int(self.settings.batch_size)
 
     def train_dataloader(self) -> Batches:
-        settings, (fewest, most) = self.settings, self.settings.epoch_steps
-        steps = math.ceil(settings.epoch_passes * self.feed.steps_a_pass())
+        steps, (fewest, most) = math.ceil(self.feed.steps_an_epoch()), self.settings.epoch_steps
         return self.training_batches(min(max(steps, fewest), most), self.feed.training_batches(self.seed, *self.place))
 
     def val_dataloader(self) -> Batches:

@@ -32,7 +32,7 @@ def random_window(rng: Random, varied: bool = False) -> Window:
     if rows == 2:
         sash = rng.random() < (0.45 if cols == 1 else 0.1)
         top = rng.gauss(0.5, 0.03) if sash else rng.uniform(0.22, 0.42)
-        top = rng.uniform(0.16, 0.8) if rng.random() < 0.07 else top
+        top = rng.uniform(0.16, 0.86) if rng.random() < 0.16 else top
         top = rng.uniform(0.16, 0.3) if french and rng.random() < 0.6 else top
         heights = [top, 1 - top]
     elif rows > 2:
@@ -43,8 +43,8 @@ def random_window(rng: Random, varied: bool = False) -> Window:
     widths = [1.0] * cols
     if cols == 3 and rng.random() < 0.35:
         widths[1] = rng.uniform(0.8, 2.0)
-    elif cols == 2 and rng.random() < 0.06:
-        widths[rng.randrange(2)] = rng.uniform(1.2, 2.0)
+    elif cols == 2 and rng.random() < (0.2 if rows == 1 else 0.07):
+        widths[rng.randrange(2)] = 1.2 + 2 * rng.random() ** 2
     top_cols = cols
     if rows > 1 and cols > 1 and rng.random() < (0.06 if rows > 2 else 0.62 if cols == 2 else 0.25):
         top_cols = 1 if cols == 2 or rng.random() < 0.55 else rng.randrange(2, cols)

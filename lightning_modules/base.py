@@ -90,7 +90,7 @@ class BaseTask(LightningModule):
         raise NotImplementedError
 
     def shortfall(self, metrics: dict[str, float]) -> float:
-        """The figure that is lowest for the best checkpoint."""
+        """The figure that is lowest for the best checkpoint, from a validation's figures and its `step`."""
         return metrics["loss"]
 
     def pictures(self, batch: Tensors) -> dict[str, Tensor]:

@@ -17,7 +17,7 @@ from muntin.lightning_modules.scheduled import ScheduledTask
 from muntin.networks import Tensors
 from muntin.networks.cube_fields import cube_losses
 from muntin.networks.mask_losses import mask_losses, penalties
-from muntin.networks.muon import Muon
+from muntin.networks.muon import optimizers_for
 from muntin.networks.segmenter import OWN, SMP, Segmenter
 from muntin.networks.winograd import use_winograd
 
@@ -120,16 +120,9 @@ class SegmentationTask(ScheduledTask):
         return dict(self.network.settings)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        lr, decay, head = self.settings.lr, self.settings.weight_decay, set(self.network.head.parameters())
-        groups: dict[str, list[Tensor]] = {"muon": [], "decayed": [], "plain": []}
-        for weight in self.parameters():
-            hidden = self.settings.optimizer == "muon" and weight.ndim > 1 and min(weight.shape[:2]) > 3
-            groups["muon" if hidden and weight not in head else "decayed" if weight.ndim > 1 else "plain"].append(
-                weight
-            )
-        others: list[dict[str, Any]] = [{"params": groups["decayed"]}, {"params": groups["plain"], "weight_decay": 0.0}]
-        adam = torch.optim.AdamW(others, lr, weight_decay=decay, fused=True)
-        return [adam, Muon(groups["muon"], lr, decay)] if groups["muon"] else adam
+        head, muon = set(self.network.head.parameters()), self.settings.optimizer == "muon"
+        inner = [weight for weight in self.parameters() if muon and weight not in head]
+        return optimizers_for(self.parameters(), inner, self.settings.lr, self.settings.weight_decay)
 
     def on_train_start(self) -> None:
         super().on_train_start()

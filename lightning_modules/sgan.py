@@ -1,6 +1,7 @@
 """The semi-supervised GAN that recognises window structure."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,15 +14,19 @@ from torchvision.utils import make_grid
 from muntin.files.checkpoints import Checkpoint, load_weights, read_checkpoint
 from muntin.files.errors import require
 from muntin.grammar.sketch import sketch
-from muntin.lightning_modules.base import Evaluation
+from muntin.lightning_modules.base import EARLIER, Evaluation
 from muntin.lightning_modules.scheduled import ScheduledTask
 from muntin.lightning_modules.window_scores import score_windows
 from muntin.networks import Tensors
 from muntin.networks.calibration import fit_temperature
 from muntin.networks.consistency import agreed_answers, consistency_loss
 from muntin.networks.gan import LATENT, Generator, discriminator_loss, feature_matching_loss, statistics_kept
+from muntin.networks.muon import optimizers_for
 from muntin.networks.window_net import Head, Learns, WindowNet, WindowReader
 from muntin.networks.winograd import filters_shared, use_winograd
+
+FEW_TO_CHOOSE_ON = 100
+"""Fewer validation windows than this favour an early checkpoint mostly by chance."""
 
 
 class SGANTask(ScheduledTask):
@@ -36,12 +41,15 @@ class SGANTask(ScheduledTask):
         init_from: A checkpoint to start from, as stage 2 does.
         regression_weight: The weight of the MAE of one window in the loss.
         consistency_weight: The weight of agreement between views, and alike windows, of unlabelled photographs.
+        agreement: Whether alike windows of one façade pool their answers for that. Without it, this is FixMatch.
+        teacher: A checkpoint that gives those answers, in place of the network itself.
         legibility_weight: The weight of telling legible windows from illegible ones. It needs `--data.hardship`.
         adversarial_weight: The weight of the real and fake terms. At 0 there is no GAN.
         discriminator: `logsumexp` of the class logits, with no weights, or a linear `layer`, as a regressor always has.
         generator_width: Channels of the generator's 4×4 map.
         fakes: Generated patches in each device's step.
-        lr: Adam's learning rate.
+        optimizer: `muon` steps the backbone's inner layers with Muon, and only the rest with AdamW.
+        lr: The learning rate.
         weight_decay: Decoupled weight decay.
         schedule: `cosine` warms up over 5% of the run, and then falls to 0.
         cuda_graph: On one GPU, replay the step as a CUDA graph.
@@ -59,12 +67,15 @@ class SGANTask(ScheduledTask):
         learns: Learns = "both",
         init_from: str | None = None,
         regression_weight: float = 0.1,
-        consistency_weight: float = 0.5,
+        consistency_weight: float = 1.0,
+        agreement: bool = True,
+        teacher: str | None = None,
         legibility_weight: float = 0.0,
         adversarial_weight: float = 0.05,
         discriminator: Literal["logsumexp", "layer"] = "layer",
         generator_width: int = 128,
         fakes: int = 4,
+        optimizer: Literal["adam", "muon"] = "muon",
         lr: float = 1e-3,
         weight_decay: float = 0.05,
         schedule: Literal["cosine", "constant"] = "cosine",
@@ -78,7 +89,8 @@ class SGANTask(ScheduledTask):
         )
         require(generator_width >= 8 and fakes >= 2, "--model.generator_width must be 8 or more, and fakes 2 or more")
         self.save_hyperparameters(logger=False)
-        self.hparams["init_from"] = init_from and str(init_from)
+        for name, path in (("init_from", init_from), ("teacher", teacher)):
+            self.hparams[name] = path and str(path)
         self.settings = self.hparams
         self.network = WindowNet(backbone, stages, head, learns, bool(legibility_weight))
         self.generator = Generator(generator_width) if adversarial_weight else None
@@ -87,6 +99,7 @@ class SGANTask(ScheduledTask):
         use_winograd(self)
         self.to(memory_format=torch.channels_last)
         self._reader = [WindowReader(self.network)]  # In a list, so that its weights are not saved twice.
+        self._answering = [self.network]  # Or the teacher, whose weights are not saved at all.
 
     def start(self, data: Any) -> None:
         require(not data.settings.crop, "--data.crop is for the detector; a window reader takes patches")
@@ -106,6 +119,14 @@ class SGANTask(ScheduledTask):
             self.started_from = self.inherit(checkpoint)
         elif self.settings.pretrained:
             self.network.backbone.load_pretrained()
+        if path := self.settings.teacher:
+            require(
+                self.settings.consistency_weight and data.feed.unlabelled,
+                "--model.teacher needs unlabelled photographs, and a --model.consistency_weight above 0",
+            )
+            checkpoint = read_checkpoint(path)
+            require(WindowNet.from_checkpoint(checkpoint, path).classifies, f"{path}: a regressor cannot teach types")
+            self.started_from = EARLIER.join(filter(None, [self.started_from, self.inherit(checkpoint)]))
         super().start(data)
 
     def restore(self, checkpoint: Checkpoint, path: Path) -> int:
@@ -123,15 +144,19 @@ class SGANTask(ScheduledTask):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         recogniser = [weight for name, weight in self.named_parameters() if not name.startswith("generator.")]
-        groups = [recogniser, *([list(self.generator.parameters())] if self.generator else [])]
-        return [
-            torch.optim.AdamW(group, self.settings.lr, weight_decay=self.settings.weight_decay, fused=True)
-            for group in groups
-        ]
+        lr, decay = self.settings.lr, self.settings.weight_decay
+        adam = partial(torch.optim.AdamW, lr=lr, weight_decay=decay, fused=True)
+        own: list[torch.optim.Optimizer] = [adam(recogniser)]
+        if self.settings.optimizer == "muon":
+            own = optimizers_for(recogniser, self.network.backbone.parameters(), lr, decay)
+        return [*own, adam(self.generator.parameters())] if self.generator else own
 
     def on_train_start(self) -> None:
         super().on_train_start()
         self._noise = torch.Generator(self.device)
+        if path := self.settings.teacher:
+            teacher = WindowNet.from_checkpoint(read_checkpoint(path), path)
+            self._answering = [teacher.to(self.device, memory_format=torch.channels_last)]
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
         batch = batch | {"done": torch.full((), self.done, device=self.device)}
@@ -185,14 +210,18 @@ class SGANTask(ScheduledTask):
         return losses, total
 
     def agreed_answers(self, batch: Tensors) -> Tensor:
-        """What the network now says of the unlabelled windows' plain views."""
-        training = self.network.training
+        """What the network, or its teacher, now says of the unlabelled windows' plain views."""
+        (network,) = self._answering
+        training = network.training
         # The cache would hand the training pass weights that were cast without a gradient.
         autocast = torch.is_autocast_enabled(self.device.type)
         with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, autocast, cache_enabled=False):
-            features, classes, _ = self.network.eval()(batch["plain"])
-        self.network.train(training)
-        return agreed_answers(self.network.head.type_logits(classes).softmax(1), features, batch["facade"])
+            features, classes, _ = network.eval()(batch["plain"])
+        network.train(training)
+        answers = network.head.type_logits(classes).softmax(1)
+        if not self.settings.agreement:
+            return answers
+        return agreed_answers(answers, features, batch["facade"], batch["log_size"])
 
     def realness(self, features: Tensor, classes: Tensor) -> Tensor:
         """The discriminator's logit. With no layer, D = Z / (Z + 1) for Z the sum of the exponentials of the logits."""
@@ -217,6 +246,12 @@ class SGANTask(ScheduledTask):
             self.network.temperature.fill_(fit_temperature(logits, observed["label"]))
         read = {name: value.cpu() for name, value in self._reader[0].decode(classes, geometry).items()}
         return Evaluation(score_windows(read, observed), read, observed)
+
+    def shortfall(self, metrics: dict[str, float]) -> float:
+        """While the learning rate is still falling, a few windows must show a gain beyond their own noise."""
+        count = len(self.evaluation.truth["index"]) if self.evaluation else FEW_TO_CHOOSE_ON
+        doubted = count < FEW_TO_CHOOSE_ON and self.settings.schedule == "cosine"
+        return float(metrics["loss"] + doubted * 2 / math.sqrt(count) * (1 - metrics["step"] / self._steps))
 
     def pictures(self, batch: Tensors) -> dict[str, Tensor]:
         patches = batch["image"][:: max(1, len(batch["image"]) // 24)][:24]

@@ -1,21 +1,34 @@
 """Learning from unlabelled windows: a varied view must get the answer that plain views of alike windows agree on."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-SURE = 0.8
+SURE = 0.9
 """An agreed row or column count teaches only above this probability."""
 
+ALONG, ACROSS = 13.0, 2.0
+"""How fast two windows stop sharing a count with the log-ratio of their sizes along that count, and across it."""
 
-def agreed_answers(probabilities: Tensor, features: Tensor, facades: Tensor) -> Tensor:
-    """Average each window's (n, 9) type probabilities with those of its façade's windows that look like it.
+UNSEEN, ODD = 0.2, 0.03
+"""The votes that every count starts with, where a twin has about 2; and the chance of differing from many twins."""
 
-    A façade repeats its windows, so a clear one can answer for a neighbour behind a curtain or a tree.
+
+def agreed_answers(probabilities: Tensor, features: Tensor, facades: Tensor, log_sizes: Tensor) -> Tensor:
+    """Each window's (n, 9) type probabilities, with its façade's windows of the same size as the prior.
+
+    A façade repeats its windows, so clear ones can answer for a neighbour behind a curtain or a tree. Size is evidence
+    that the network has not used, whereas alike features alone would mostly repeat its mistakes.
     """
     features = functional.normalize(features - features.mean(0), dim=1)
-    likeness = (features @ features.T).clamp(max=0.7)  # Near twins weigh as much as the window itself.
-    return (likeness / 0.1).masked_fill(facades[:, None] != facades, -torch.inf).softmax(1) @ probabilities
+    related = (features @ features.T).exp() * (facades[:, None] == facades)
+    related = related - related.diag().diag()
+    wider, taller = (log_sizes[:, None] - log_sizes).abs().unbind(2)
+    grid, beliefs = probabilities.view(-1, 3, 3), []
+    for own, along, across in ((grid.sum(2), taller, wider), (grid.sum(1), wider, taller)):
+        votes = (related * (-ALONG * along - ACROSS * across).exp()) @ own + UNSEEN
+        belief = own * ((1 - ODD) * votes / votes.sum(1, keepdim=True) + ODD / 3)
+        beliefs.append(belief / belief.sum(1, keepdim=True))
+    return (beliefs[0][:, :, None] * beliefs[1][:, None]).flatten(1)
 
 
 def consistency_loss(logits: Tensor, answers: Tensor) -> Tensor:

@@ -35,6 +35,19 @@ class Muon(torch.optim.Optimizer):
                 torch._foreach_add_(weights, steps.unbind(), alpha=-group["lr"])
 
 
+def optimizers_for(
+    weights: Iterable[Tensor], muon: Iterable[Tensor], lr: float, decay: float
+) -> list[torch.optim.Optimizer]:
+    """AdamW, and then Muon if any of the weights in `muon` are inner layers'. Biases and gains do not decay."""
+    inner = {weight for weight in muon if weight.ndim > 1 and min(weight.shape[:2]) > 3}
+    groups: dict[str, list[Tensor]] = {"muon": [], "decayed": [], "plain": []}
+    for weight in weights:
+        groups["muon" if weight in inner else "decayed" if weight.ndim > 1 else "plain"].append(weight)
+    others: list[dict[str, Any]] = [{"params": groups["decayed"]}, {"params": groups["plain"], "weight_decay": 0.0}]
+    adam = torch.optim.AdamW(others, lr, weight_decay=decay, fused=True)
+    return [adam, Muon(groups["muon"], lr, decay)] if inner else [adam]
+
+
 def _orthogonal(matrices: Tensor) -> Tensor:
     """Each of a stack, with its singular values moved near 1 by five Newton-Schulz steps.
 

@@ -83,11 +83,11 @@ class RunCheckpoints(Checkpoint):
         assert isinstance(task, BaseTask) and task.evaluation
         if trainer.sanity_checking:
             return
-        metrics = task.evaluation.metrics
+        metrics = task.evaluation.metrics | {"step": trainer.global_step}
         if not math.isfinite(metrics["loss"]):
             self._diverged(trainer)
         if trainer.strategy.broadcast(not self.best or task.shortfall(metrics) < task.shortfall(self.best)):
-            self.best, self.stale = metrics | {"step": trainer.global_step}, 0
+            self.best, self.stale = metrics, 0
             trainer.save_checkpoint(self.best_path, weights_only=False)
         else:
             self.stale += 1

@@ -30,10 +30,14 @@ def test_consistency_teaches_only_what_is_sure():
     assert consistency_loss(torch.zeros(2, 9), answers) == pytest.approx(math.log(3) / 2)
 
 
-def test_only_alike_windows_of_one_facade_share_their_answers():
-    features, facades = torch.tensor([[1.0, 0], [1, 0], [1, 0], [-3, 0]]), torch.tensor([7, 7, 8, 7])
-    expected = torch.tensor([[0.5, 0.5, 0, 0], [0.5, 0.5, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
-    assert torch.allclose(agreed_answers(torch.eye(4), features, facades), expected, atol=1e-4)
+def test_only_windows_of_one_facade_and_size_share_their_answers():
+    # Three sure 2x2 windows, and four that lean to 1x1: a twin, one elsewhere, a taller one, and a sure one.
+    sure, unsure, odd = torch.eye(9)[4], torch.tensor([0.36, 0.24, 0, 0.24, 0.16, 0, 0, 0, 0]), torch.eye(9)[0]
+    probabilities, facades = torch.stack([sure] * 3 + [unsure] * 3 + [odd]), torch.tensor([7, 7, 7, 7, 8, 7, 7])
+    sizes = torch.tensor([[30.0, 50]] * 5 + [[30, 80]] + [[30, 50]]).log()
+    answers = agreed_answers(probabilities, torch.ones(7, 2), facades, sizes)
+    assert answers.argmax(1).tolist() == [4, 4, 4, 4, 0, 1, 0]
+    assert torch.allclose(answers[4], unsure) and torch.allclose(answers.sum(1), torch.ones(7))
 
 
 def test_mae_sums_a_window_and_averages_windows():

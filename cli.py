@@ -29,14 +29,16 @@ COMMANDS = {
     "studio": ("muntin.studio.studio", "correct windows, or label pictures, in the browser"),
     "export": ("muntin.training.export", "write a checkpoint as an ONNX model, or as weights alone"),
     "sweep": ("muntin.training.sweep", "run a W&B sweep file on this machine, with no account"),
+    "experiment": ("muntin.experiments.experiment", "run one of the papers' experiments, and write its table and plot"),
     "fetch": ("muntin.training.commands", "download and cache what a recipe needs, for nodes with no internet"),
 }
+NAMED_ONLY = ("predict", "export")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     argv = list(sys.argv[1:] if argv is None else argv)
-    listing = "\n".join(f"  {name:11}{summary}" for name, (_, summary) in COMMANDS.items())
+    listing = "\n".join(f"  {name:12}{summary}" for name, (_, summary) in COMMANDS.items())
     parser = argparse.ArgumentParser(
         "muntin",
         usage="%(prog)s COMMAND [options]",
@@ -55,8 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         _call(name, argv[1:])
-    except (MuntinError, OSError, argparse.ArgumentError) as error:
+    except (MuntinError, OSError) as error:
         return _fail(message_of(error))
+    except MemoryError:
+        return _fail("out of memory; split the input, or use a smaller batch")
     except KeyboardInterrupt:
         return 130
     return 0
@@ -67,23 +71,26 @@ def _call(name: str, args: list[str]) -> None:
 
     from jsonargparse import auto_cli
 
+    from muntin.files.errors import InputError
+    from muntin.training.option_errors import explain
+
     function = getattr(importlib.import_module(COMMANDS[name][0]), name)
     if callable(function) and inspect.getfullargspec(function).varargs:  # It parses LightningCLI's options itself.
         function(*args)
     else:
-        if name == "sweep" and "--" in args:
+        if name in ("sweep", "experiment") and "--" in args:
             at = args.index("--")
             args = [*args[:at], "--options", json.dumps(args[at + 1 :])]
         for at in range(len(args) - 1, 0, -1):  # The parser would take -0.3,0,0 for an option.
             if re.match(r"-\.?\d.*,", args[at]) and args[at - 1].startswith("--"):
                 args[at - 1 : at + 1] = ["=".join(args[at - 1 : at + 1])]
-        auto_cli(
-            function,
-            args,
-            as_positional=name in ("sweep", "label", "facade", "inventory", "plan", "studio"),
-            prog=f"muntin {name}",
-            exit_on_error=False,
-        )
+        try:
+            auto_cli(function, args, as_positional=name not in NAMED_ONLY, prog=f"muntin {name}", exit_on_error=False)
+        except argparse.ArgumentError as error:
+            functions = function.values() if isinstance(function, dict) else [function]
+            raise InputError(
+                explain(error, (key for f in functions for key in inspect.signature(f).parameters))
+            ) from None
 
 
 def _fail(message: str) -> int:

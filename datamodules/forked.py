@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 from torch import Generator
 from torch.utils.data import DataLoader
-from tqdm import tqdm
 
 from muntin.files.parallel import Result, cores
+from muntin.files.progress import progress
 
 
 def map_forked(make: Callable[[int], Result], count: int, chunk: int, doing: str) -> Iterator[Result]:
@@ -24,7 +24,7 @@ def map_forked(make: Callable[[int], Result], count: int, chunk: int, doing: str
         loader = DataLoader(
             numbers, chunk, num_workers=workers, collate_fn=lambda some: list(map(make, some)), generator=Generator()
         )
-        for results in tqdm(loader, doing, unit_scale=chunk, delay=1, leave=False):
+        for results in progress(loader, doing, scale=chunk):
             yield from results
     finally:
         cv2.setNumThreads(threads)

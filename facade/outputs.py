@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from PIL import Image
-from tqdm import tqdm
 
 from muntin.facade.build import build
 from muntin.facade.formats.write_citygml import CityGMLWriter
@@ -28,6 +27,7 @@ from muntin.facade.textures import Texture, TextureFolder
 from muntin.facade.walls import Wall
 from muntin.files.atomic import write_text
 from muntin.files.errors import require
+from muntin.files.progress import progress
 
 WRITERS: dict[str, type[Writer]] = {
     "glb": GLBWriter,
@@ -149,4 +149,4 @@ def write_photo(
 
 
 def with_progress(model: Model, count: int | None) -> Iterator[Building]:
-    return iter(tqdm(model.buildings(), model.path.name, count, delay=1, leave=False))
+    return iter(progress(model.buildings(), model.path.name, count))

@@ -8,13 +8,14 @@ import numpy as np
 from PIL import Image
 
 from muntin.facade.inputs import open_model
+from muntin.facade.matching import WantedWalls, source_of
 from muntin.facade.model import Building
 from muntin.facade.photo import only_wall, photo_model
 from muntin.facade.scene import Instance, Scene, SceneWall
 from muntin.facade.sightings import Sightings
 from muntin.facade.textures import Texture
-from muntin.facade.walls import Wall, walls_of
-from muntin.files.errors import InputError, require
+from muntin.facade.walls import Wall
+from muntin.files.errors import require
 from muntin.files.pictures import Box, read_picture
 
 if TYPE_CHECKING:
@@ -33,34 +34,22 @@ class Sheet:
     @classmethod
     def of(cls, scene: Scene, path: Path, wanted: Sequence[SceneWall], eyes: "Eyes") -> list["Sheet"]:
         """For walls of the scene in the file `path`."""
-        source = path.parent / scene.source.path
-        require(source.is_file(), f"{path}: its source {source} is missing; put it back, or correct source.path")
+        source = source_of(scene, path)
         if scene.source.kind == "photo":
-            require(
-                source.resolve().is_relative_to(path.parent.resolve()), f"{path}: its picture lies outside its folder"
-            )
+            inside = source.resolve().is_relative_to(path.parent.resolve())
+            require(inside, f"{path}: its picture lies outside its folder")
             (entry,) = scene.walls
-            return [
-                cls(
-                    entry,
-                    *only_wall(photo_model(source, entry.building, Texture(source), entry.size)),
-                    read_picture(source),
-                    eyes,
-                )
-            ]
-        model, left, found = open_model(source, scene.source.up, scene.source.unit), list(wanted), []
+            building, wall = only_wall(photo_model(source, entry.building, Texture(source), entry.size))
+            return [cls(entry, building, wall, read_picture(source), eyes)]
+        model, found = open_model(source, scene.source.up, scene.source.unit), []
+        left = WantedWalls(scene, path, model, wanted)
         for building in model.buildings():
-            if {part.id for part in building.parts} & {entry.building for entry in left}:
-                for wall in walls_of(building, model):
-                    corner = scene.place.to_local(model.place.to_file(wall.origin))
-                    for entry in [
-                        entry for entry in left if entry.building == wall.part.id and entry.is_at(corner, wall.axes[0])
-                    ][:1]:
-                        found.append(cls(entry, building, wall, Image.fromarray(wall.rectify()[0]), eyes))
-                        left.remove(entry)
+            for wall, entry in left.on(building):
+                found.append(cls(entry, building, wall, Image.fromarray(wall.rectify()[0]), eyes))
             if not left:
-                return found
-        raise InputError(f"{path}: {source} no longer has its wall {left[0].id}, of {left[0].building}")
+                break
+        left.check_all_found()
+        return found
 
     def box_of(self, instance: Instance, size: tuple[float, float]) -> Box:
         """Where it was seen, or else where it is built. `size` is its cluster's."""

@@ -38,6 +38,12 @@ def replacing(path: Path) -> Iterator[Path]:
                 folder.rmdir()
 
 
+def remove_unfinished(folder: Path, suffix: str) -> None:
+    """Delete what a killed process left of such files. Nobody else may be writing them."""
+    for scratch in folder.glob(f".*.part{suffix}"):
+        scratch.unlink()
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     """Write a file atomically."""
     with replacing(path) as scratch:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from tqdm import tqdm
+from muntin.files.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,7 +36,7 @@ def map_chunks(
     After an error or Ctrl-C, `stop` is called before the threads are waited for.
     """
     waiting: deque[Future[list[Result]]] = deque()
-    bar = tqdm(total=len(items), desc=doing, delay=1, leave=False, disable=not doing)
+    bar = progress(None, doing, len(items))
     with ThreadPoolExecutor(workers) as pool, bar:
         try:
             for start in range(0, len(items), chunk):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
+from muntin.files.documents import not_yaml, yaml_text
 from muntin.files.errors import InputError, first_problem, require
 from muntin.inventory.places import NAMES
 from muntin.inventory.surf.fill import Method
@@ -285,23 +286,10 @@ class _Loader(yaml.BaseLoader):
 
 def read_yaml(path: Path) -> Any:
     """A file's content. Every value is text or null, so `no` and `0110` stay as they were typed."""
-    require(path.is_file(), f"{path}: no such file")
-    require(path.stat().st_size <= 2**20, f"{path}: over the limit of 1 MiB")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        require(
-            not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)), f"{path}: *aliases are not read"
-        )
-        return _with_nulls(yaml.load(text, _Loader))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text") from None
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply") from None
-    except yaml.YAMLError as error:  # Its own message quotes the line, where a key may have been pasted.
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(
-            f"{path}: not YAML{f', at line {mark.line + 1}' if mark else ''}: {getattr(error, 'problem', '')}"
-        ) from None
+        return _with_nulls(yaml.load(yaml_text(path), _Loader))
+    except yaml.YAMLError as error:
+        raise not_yaml(path, error) from None
 
 
 def _with_nulls(node: Any) -> Any:

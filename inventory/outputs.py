@@ -9,10 +9,10 @@ from typing import Any
 
 import geopandas
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from muntin.files.atomic import write_text
-from muntin.files.errors import MuntinError, require
+from muntin.files.errors import require
+from muntin.files.folders import holding
 from muntin.inventory.config import Config
 from muntin.inventory.hazus import CLASSES
 from muntin.inventory.tables.cells import is_whole
@@ -54,10 +54,8 @@ class Outputs:
         work.mkdir(parents=True, exist_ok=True)
         (work / "muntin").touch()
         try:
-            with FileLock(work / "lock", timeout=0):
+            with holding(self.folder, "work/lock"):
                 yield
-        except Timeout:
-            raise MuntinError(f"{self.folder}: another build is running here") from None
         finally:
             if new and {path.name for path in self.folder.rglob("*")} <= {"work", "muntin", "lock"}:
                 shutil.rmtree(self.folder)

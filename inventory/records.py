@@ -71,7 +71,7 @@ def _rows(table: pd.DataFrame, source: Source, mapping: Mapping, where: str) -> 
     cells |= {key: pd.Series(value, table.index) for key, value in source.every_row.items()}
     rows = pd.DataFrame({key: as_text(cells[key]) for key in KEYS if key in cells}, table.index)
     if "address" not in rows and "street" in rows:
-        rows["address"] = _joined([rows[key] for key in STREET if key in rows], " ")
+        rows["address"] = _joined([rows[key] for key in STREET if key in rows])
     if "address" in rows and "unit" in rows:
         rows["address"] = rows["address"].mask(rows["unit"].notna(), rows["address"] + " #" + rows["unit"])
     usable = {"address", "parcel", "lon", "geometry", *["id"] * source.match_ids} & {*rows, *cells}
@@ -94,8 +94,8 @@ def _rows(table: pd.DataFrame, source: Source, mapping: Mapping, where: str) -> 
     return rows.assign(source=source.name, problems="")
 
 
-def _joined(parts: list[pd.Series], between: str) -> pd.Series:
-    text = parts[0].fillna("").str.cat([part.fillna("") for part in parts[1:]], sep=between) if parts[1:] else parts[0]
+def _joined(parts: list[pd.Series]) -> pd.Series:
+    text = parts[0].fillna("").str.cat([part.fillna("") for part in parts[1:]], sep=" ") if parts[1:] else parts[0]
     return as_text(text.str.replace(r"\s+", " ", regex=True))
 
 

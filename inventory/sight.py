@@ -24,12 +24,11 @@ class Shot:
 
 
 class Aim(NamedTuple):
-    """Degrees clockwise from north, degrees across, degrees up, and the metres to the building's nearest wall."""
+    """Degrees clockwise from north, degrees across, and degrees up."""
 
     heading: float
     fov: float
     pitch: float
-    distance: float
 
 
 def turn(heading: float, to: float) -> float:
@@ -42,9 +41,9 @@ class Sight:
 
     def __init__(self, buildings: pd.DataFrame, plane: Plane) -> None:
         self.plane, self.points = plane, buildings[["lon", "lat"]].to_numpy()
-        self.outlined = (buildings["place"] == "footprint").to_numpy()
+        outlined = (buildings["place"] == "footprint").to_numpy()
         flat = plane.shapes(buildings["geometry"].to_numpy(object, na_value=None))
-        flat[~self.outlined] = shapely.buffer(flat[~self.outlined], HALF_WIDTH, quad_segs=4)
+        flat[~outlined] = shapely.buffer(flat[~outlined], HALF_WIDTH, quad_segs=4)
         self.shapes = flat
         self.middles = plane.metres(self.points)
         self.storeys = buildings.get("stories", pd.Series(2, buildings.index)).fillna(2).to_numpy()
@@ -83,7 +82,7 @@ class Sight:
         top = math.degrees(math.atan2(self.storeys[row] * STOREY, distance))
         fov = float(np.clip(max(1.2 * np.ptp(corners), top + 15), 35, 100))
         heading = (bearing + (np.min(corners) + np.max(corners)) / 2) % 360
-        return Aim(round(heading, 1), round(fov), round(min(top / 2, fov / 2 - 15)), distance)
+        return Aim(round(heading, 1), round(fov), round(min(top / 2, fov / 2 - 15)))
 
     def _first_hit(self, start: np.ndarray, end: np.ndarray) -> int | None:
         ray = shapely.LineString([start, end])

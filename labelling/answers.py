@@ -7,11 +7,11 @@ from pathlib import Path
 
 from muntin.files.atomic import Watched
 from muntin.files.errors import ChangedElsewhere, require
+from muntin.files.folders import holding
 from muntin.files.picture_labels import TABLE, UNUSABLE, class_name, is_models, read_rows
 from muntin.files.tables import table_lines
 from muntin.labelling.history import History
 from muntin.labelling.ledger import REVIEW, Row
-from muntin.training.run import holding
 
 NEEDED = ("file", "label", "source", "guess", "confidence", "usable", "reason", "kept", "checked")
 

@@ -14,7 +14,7 @@ import torch
 from muntin.datamodules.album import Album
 from muntin.files.atomic import write_bytes, write_text
 from muntin.files.errors import require
-from muntin.files.folders import own_folder
+from muntin.files.folders import holding, own_folder
 from muntin.files.pages import render_page
 from muntin.files.picture_labels import TABLE, UNUSABLE, Entry, from_folders, from_table, picture_names
 from muntin.files.pictures import read_picture
@@ -28,7 +28,6 @@ from muntin.networks.class_head import NOVEL
 from muntin.networks.classifier import BACKBONE, SIDE, Classifier
 from muntin.networks.hardware import find_devices, keep_freed_memory
 from muntin.networks.screening import interval
-from muntin.training.run import holding
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from muntin.datamodules.album import Album
+from muntin.files.progress import progress
 from muntin.networks import Tensors
 from muntin.networks.classifier import Classifier
 from muntin.networks.frozen_features import FrozenFeatures
@@ -115,7 +115,7 @@ class Rounds:
         """Fill in the answers, and return the features of each picture's subject."""
         head = self.network.head
         subjects = np.zeros((len(self.album), head.centres.shape[1]), np.float16)
-        with tqdm(total=len(self.good), desc="Labelling", delay=1, leave=False) as bar:
+        with progress(None, "Labelling", len(self.good)) as bar:
             for rows in np.array_split(self.good, math.ceil(len(self.good) / 1024)):
                 features = self.features(rows)
                 subjects[rows] = features[:, head.subject]

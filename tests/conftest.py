@@ -2,6 +2,7 @@ import csv
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from hypothesis import settings
 from PIL import Image, ImageDraw
 
 from muntin.cli import main
+from muntin.files.errors import MuntinError
 from muntin.grammar.camera import framing
 from muntin.grammar.house import CLASSES, PARTS, House
 from muntin.grammar.random_window import random_window
@@ -300,3 +302,32 @@ class Samples:
 @pytest.fixture(scope="session")
 def samples():
     return Samples()
+
+
+@pytest.fixture
+def fuzz():
+    """Damages a text file again and again. `read` must take each version, or refuse it with a message."""
+    odd = ["-1", "0", "7", "0.5", "1e30", "1e999", "nan", "NaN", "99999999999", "null", "[]", "{}", '""', "", "é", "\0"]
+
+    def run(path, read):
+        rng, original = Random(path.name), path.read_text(encoding="utf-8")
+        tokens = re.findall(r"-?[\d.]+|\w+|\s+|.", original)
+        words = [place for place, token in enumerate(tokens) if token[-1].isalnum()]
+        lines, refusals = original.splitlines(True), 0
+        read(path)
+        for _ in range(int(os.environ.get("MUNTIN_FUZZ", 40))):
+            parts, kind = [*(tokens if len(lines) < 5 or rng.random() < 0.8 else lines)], rng.random()
+            start = rng.choice(words) if len(parts) == len(tokens) else rng.randrange(len(lines))
+            some = slice(start, start + rng.choice((1, 1, 2, 3, 12)))
+            if kind < 0.75:
+                parts[start] = rng.choice(odd if kind < 0.6 else parts)
+            else:
+                parts[some] = parts[some] * rng.choice((0, 2))
+            path.write_text("".join(parts[: start if kind > 0.97 else None]), encoding="utf-8")
+            try:
+                read(path)
+            except MuntinError:
+                refusals += 1
+        assert refusals
+
+    return run

@@ -13,14 +13,15 @@ from lightning import Trainer
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from muntin.files.atomic import write_text
+from muntin.files.atomic import remove_unfinished, write_text
 from muntin.files.cache import cache_root
 from muntin.files.checkpoints import read_checkpoint
 from muntin.files.errors import InputError, require
+from muntin.files.folders import holding
 from muntin.training.curves import draw_curves
 from muntin.training.kinds import kind_of
 from muntin.training.lightning_cli import MuntinCLI
-from muntin.training.run import HEADER, holding, resume_point
+from muntin.training.run import HEADER, resume_point
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ def fit(*args: str) -> Path:
     with ExitStack() as stack:
         if trainer.is_global_zero:
             stack.enter_context(holding(folder))
+            remove_unfinished(folder, ".ckpt")
             stack.callback(_finish_wandb, trainer)
             write_text(folder / "config.yaml", HEADER + cli.config_text)
             for logger in trainer.loggers:

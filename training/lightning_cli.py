@@ -27,7 +27,7 @@ from muntin.lightning_modules.base import BaseTask
 from muntin.networks.hardware import fast_precision, keep_freed_memory
 from muntin.training.callbacks import LogOutputs, RunCheckpoints, SafeCheckpointIO, StepBar
 from muntin.training.csv_log import CSVLog
-from muntin.training.option_errors import explain
+from muntin.training.option_errors import explain, guilty_config
 
 TRAINER_DEFAULTS = {
     "devices": 1,
@@ -112,7 +112,8 @@ class MuntinCLI(LightningCLI):
                 own = json.loads(args[1]) | {"data": self.checkpoint["muntin"]["data"]}
                 self.config = parser.parse_args([args[0], json.dumps(own), *args[2:]])
         except (argparse.ArgumentError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(explain(error, parser, args)) from None
+            cause = explain(error, (action.dest for action in parser._actions))
+            raise InputError(guilty_config(error, parser, args) + cause) from None
 
     def _forget_other_root(self, data: dict[str, Any]) -> bool:
         """Drop the checkpoint's settings that describe its own pictures, if others are asked for."""

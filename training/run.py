@@ -1,12 +1,10 @@
 """A run's folder: whose it is, and whether to resume it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from muntin.files.errors import InputError, require
 
@@ -14,18 +12,6 @@ HEADER = "# Written by muntin fit.\n"
 
 # A requeued job may land on other hardware, and these settings do not say what is learnt.
 MAY_CHANGE = ("trainer.accelerator", "trainer.enable_progress_bar", "trainer.max_time")
-
-
-@contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Keep other runs out of `folder`. The system frees the lock if the process dies."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{folder}: another run is writing here; wait for it, or choose another --out") from None
-    with lock:
-        yield
 
 
 def resume_point(folder: Path, config: str) -> Path | None:

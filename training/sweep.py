@@ -7,22 +7,21 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from pydantic import BaseModel
 
 from muntin.files.atomic import write_text
+from muntin.files.documents import read_json
 from muntin.files.errors import MuntinError, require
-from muntin.files.folders import out_folder
+from muntin.files.folders import holding, out_folder, wait_for
 from muntin.files.parallel import cores
 from muntin.files.tables import write_table
-from muntin.training.run import holding
 from muntin.training.sweep_file import SweepFile
+from muntin.training.terminal import print_table
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +36,14 @@ class Trial:
     parameters: dict[str, Any]
     score: float | None = None
     error: str = ""
+
+
+class State(BaseModel):
+    """`sweep.json`."""
+
+    format: Literal[1] = 1
+    search: str
+    trials: list[Trial]
 
 
 def sweep(
@@ -56,10 +63,10 @@ def sweep(
     state, trials = folder / "sweep.json", []
     with holding(folder):
         if state.is_file():
-            saved = json.loads(state.read_text())
-            same = saved["search"] == search.identity
+            saved = read_json(state, State)
+            same = saved.search == search.identity
             require(same, f"{folder}: holds a sweep with another file or other options; choose another --out")
-            trials = [Trial(**trial) for trial in saved["trials"]]
+            trials = saved.trials
         _run(search, trials, count, _slots(parallel), folder)
         return _rank(search, trials, folder)
 
@@ -79,11 +86,12 @@ def _slots(parallel: int | None) -> list[dict[str, str]]:
 
 def _run(search: SweepFile, trials: list[Trial], count: int, slots: list[dict[str, str]], folder: Path) -> None:
     waiting = [trial for trial in trials if trial.score is None and not trial.error]
+    for trial in waiting:  # It may have outlived a sweep that was killed.
+        wait_for(folder / trial.name)
     running: dict[int, tuple[Trial, subprocess.Popen[bytes]]] = {}
 
     def save() -> None:
-        state = {"format": 1, "search": search.identity, "trials": [asdict(trial) for trial in trials]}
-        write_text(folder / "sweep.json", json.dumps(state, indent=2))
+        write_text(folder / "sweep.json", State(search=search.identity, trials=trials).model_dump_json(indent=2))
 
     def next_trial() -> Trial | None:
         if waiting or len(trials) >= count:
@@ -142,13 +150,8 @@ def _rank(search: SweepFile, trials: list[Trial], folder: Path) -> Path:
         for place, t in enumerate(ranked, 1)
     ]
     write_table(folder / "results.csv", header, rows)
-    table = Table(box=None)
-    for name in header:
-        table.add_column(Text(name.replace("init_args.", "")), overflow="fold")
-    for row in rows:
-        cells = [*row[:-1], str(row[-1]).partition(":")[0]]
-        table.add_row(*(Text("" if c is None else f"{c:.4g}" if isinstance(c, float) else str(c)) for c in cells))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    shown = ([*row[:-1], str(row[-1]).partition(":")[0]] for row in rows)
+    print_table([name.replace("init_args.", "") for name in header], shown)
     log.info("Wrote %s", folder / "results.csv")
     if ranked[0].score is None:
         raise MuntinError(f"every trial failed; see {folder / ranked[0].name}.log")

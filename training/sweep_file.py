@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from muntin.configs import find_config
+from muntin.files.documents import not_yaml
 from muntin.files.errors import InputError, require
 
 with warnings.catch_warnings(action="ignore"):  # It is written for pydantic 1.
@@ -29,11 +30,15 @@ class SweepFile:
         self.path, self.options = find_config(name), list(options)
         try:
             self.config: dict[str, Any] = yaml.load(self.path.read_bytes(), _Loader)
-        except (yaml.YAMLError, RecursionError) as error:
-            raise InputError(f"{self.path}: not readable as YAML ({' '.join(str(error).split())[:300]})") from None
+        except yaml.YAMLError as error:
+            raise not_yaml(self.path, error) from None
         is_sweep = isinstance(self.config, dict) and {"method", "metric", "parameters", "command"} <= set(self.config)
         require(is_sweep, f"{self.path}: a sweep file needs method, metric, parameters and command")
-        for violation in schema_violations_from_proposed_config(self.config):
+        try:
+            violations = schema_violations_from_proposed_config(self.config)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:  # It trusts the file's shape.
+            violations = [str(error)]
+        for violation in violations:
             raise InputError(f"{self.path}: {' '.join(violation.split())[:300]}")
         self.command = [str(word) for word in self.config["command"]]
         require("fit" in self.command, f"{self.path}: its command must run fit, as in sgan_sweep.yaml")

@@ -67,7 +67,11 @@ def _fill(shape: _Annotation, size: tuple[int, int]) -> Patch:
         if runs.size != size[::-1]:
             raise ValueError(f"its mask has {runs.size[1]}×{runs.size[0]} pixels, unlike the photo")
         if isinstance(runs.counts, str):
-            return 0, 0, coco.decode({"size": list(runs.size), "counts": runs.counts.encode()}).astype(bool)
+            packed = {"size": list(runs.size), "counts": runs.counts.encode()}
+            mask = coco.decode(packed)
+            if coco.encode(mask)["counts"] != packed["counts"]:  # Too few runs leave the rest as it was in memory.
+                raise ValueError("its compressed runs are damaged")
+            return 0, 0, mask.astype(bool)
         return 0, 0, frames.from_runs(np.array(runs.counts, np.int64), size).T
     if shape.segmentation:
         return frames.fill_polygons([np.reshape(polygon, (-1, 2)) for polygon in shape.segmentation], size)

@@ -11,6 +11,7 @@ from lxml import etree
 from muntin.facade.facade import facade
 from muntin.facade.inputs import open_model
 from muntin.facade.scene import Scene
+from muntin.facade.walls import walls_of
 
 CORNER = np.array([390_000.0, 5_819_000.0, 34.0])
 Y_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
@@ -286,3 +287,12 @@ def test_real_models(real_data, linked, khronos, cityjson_schema, name, windows,
     objects = sorted(city["CityObjects"].items(), key=lambda entry: ("Window" not in str(entry), len(str(entry))))
     few = {"CityObjects": dict(objects[:1]), "vertices": city["vertices"][:50]}
     cityjson_schema.validate(city | few | {"appearance": city["appearance"] | {"vertices-texture": []}})
+
+
+@pytest.mark.parametrize("kind", ["citygml", "cityjson", "obj"])
+def test_any_damage_to_a_model_is_survived_or_named(fuzz, street, tmp_path, kind):
+    def read(path):
+        model = open_model(path, None, 1)
+        return [wall.size for building in model.buildings() for wall in walls_of(building, model)]
+
+    fuzz(getattr(street, kind)(tmp_path / "in"), read)

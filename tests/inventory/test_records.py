@@ -86,7 +86,7 @@ def test_a_bad_table_gets_one_message(city, refused, content, cause):
         ("records: a.csv\ngeocoding: {nominatim: }", "url"),
         ("records: [{path: a.csv, units: {height: yards}}]", "m or ft"),
         ("records: a.csv\nrecords: b.csv", "given twice"),
-        ("a: &a [x]\nb: [*a, *a]", "aliases"),
+        ("a: &a [x, *a]", "aliases"),
         ("a: " + "[" * 5000, "city.yaml"),
         ("records: out/inventory.csv", "overlap"),
     ],

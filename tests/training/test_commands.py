@@ -9,9 +9,9 @@ import torch
 from lightning import Callback
 
 from muntin.files.checkpoints import read_checkpoint
+from muntin.files.folders import holding
 from muntin.networks import hardware
 from muntin.training.lightning_cli import MuntinCLI
-from muntin.training.run import holding
 
 
 def metrics(folder):
@@ -127,7 +127,7 @@ def test_test_leaves_out_what_the_checkpoint_has_seen(muntin, refused, tiny, sam
         ("fit -c sgan.yaml --data.batchsize 4", "Did you mean --data.batch_size?"),
         (
             "fit -c sgan.yaml --data.rendered_share 60%",
-            "error: --data.rendered_share: Expected a float. Got value: 60%",
+            "error: --data.rendered_share: expected a number; got 60%",
         ),
         ("fit -c sgan.yaml -c typo.yaml", "typo.yaml: there is no option --model.backbon"),
         ("fit -c sgan.yaml --model.backbone resnet19", "no model named 'resnet19'"),
@@ -148,6 +148,8 @@ def test_test_leaves_out_what_the_checkpoint_has_seen(muntin, refused, tiny, sam
         ("predict --ckpt_path BEST --input empty", "empty: no pictures"),
         ("predict --ckpt_path BEST --input broken.yaml", "broken.yaml: not a picture"),
         ("predict --ckpt_path BEST --input empty --imput x", "--imput"),
+        ("facade x --group maybe", "--group: expected true or false, or names; got maybe"),
+        ("plan x --cube-size 1", "no option --cube-size. Did you mean --cube_size?"),
         ("sweep sgan.yaml", "a sweep file needs"),
     ],
 )

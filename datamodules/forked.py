@@ -22,7 +22,12 @@ def map_forked(make: Callable[[int], Result], count: int, chunk: int, doing: str
         numbers: Any = range(count)
         # With its own generator, a cold cache leaves the run's random numbers as a warm one does.
         loader = DataLoader(
-            numbers, chunk, num_workers=workers, collate_fn=lambda some: list(map(make, some)), generator=Generator()
+            numbers,
+            chunk,
+            num_workers=workers,
+            collate_fn=lambda some: list(map(make, some)),
+            multiprocessing_context="fork" if workers else None,
+            generator=Generator(),
         )
         for results in progress(loader, doing, scale=chunk):
             yield from results

@@ -39,9 +39,8 @@ def plain_steps(patches: Patches, backbone_name: str, device: str, workers: int)
     generator = Generator().to(device)
     first = torch.optim.Adam([*backbone.parameters(), *classifier.parameters(), *regressor.parameters()])
     second = torch.optim.Adam(generator.parameters())
-    loaders = [
-        DataLoader(patches, BATCH, sampler=RandomSampler(patches, True, 10**7), num_workers=workers) for _ in range(2)
-    ]
+    forked = {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
+    loaders = [DataLoader(patches, BATCH, sampler=RandomSampler(patches, True, 10**7), **forked) for _ in range(2)]
 
     def generate() -> Tensor:
         start = generator.project(torch.randn(BATCH, LATENT, device=device)).view(BATCH, -1, 4, 4)

@@ -11,6 +11,12 @@ from torch import Tensor
 Batch = dict[str, Tensor]
 
 
+def send(values: np.ndarray, device: torch.device) -> Tensor:
+    """An array on a device. The copy to a GPU does not wait for the step that runs there."""
+    tensor = torch.from_numpy(np.ascontiguousarray(values))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
 class Batches:
     """A loader that makes each batch when it is asked for, in the training process."""
 

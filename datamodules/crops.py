@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from muntin.datamodules.augment import recolour
-from muntin.datamodules.base import Batch
+from muntin.datamodules.base import Batch, send
 from muntin.datamodules.facade_store import FacadeStore, typical_size
 from muntin.datamodules.pool import Part
 from muntin.datamodules.store import Store, Subset
@@ -83,7 +83,7 @@ class CropFeed:
 
         def make(step: int) -> Batch:
             crops = spread(partial(cut, step), range(settings.batch_size))
-            pixels, boxes = (torch.from_numpy(np.stack(column)).to(device) for column in zip(*crops, strict=True))
+            pixels, boxes = (send(np.stack(column), device) for column in zip(*crops, strict=True))
             pictures = pixels.permute(0, 3, 1, 2) / 255
             generator.manual_seed(hash((seed, rank, step)))
             return {"image": recolour(pictures, generator) if settings.augment else pictures, "boxes": boxes}

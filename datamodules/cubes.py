@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from muntin.datamodules.augment import recolour
-from muntin.datamodules.base import BaseDataModule, Batch, Batches
+from muntin.datamodules.base import BaseDataModule, Batch, Batches, send
 from muntin.datamodules.mask_augment import as_image, paper_views, random_views
 from muntin.datamodules.mask_store import Example, MaskStore
 from muntin.datamodules.rendered_houses import rendered_houses
@@ -129,9 +129,7 @@ class CubeDataModule(BaseDataModule):
         examples, seed = self.draw(step, rank, world, settings.batch_size), hash((self.seed, rank, step)) % 2**32
         if settings.augment == "paper":
             examples = paper_views(examples, settings.side, seed)
-        batch = {key: torch.from_numpy(np.ascontiguousarray(value)) for key, value in examples.items()}
-        if device.type == "cuda":
-            batch = {key: value.pin_memory().to(device, non_blocking=True) for key, value in batch.items()}
+        batch = {key: send(value, device) for key, value in examples.items()}
         if settings.augment == "paper":
             return batch | {"image": as_image(batch["image"])} | {key: batch[key].long() for key in ("mask", "objects")}
         generator = torch.Generator(device).manual_seed(seed)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from muntin.datamodules.base import send
 from muntin.datamodules.store import Store
 from muntin.files.words import counted
 
@@ -63,7 +64,8 @@ class Pool:
         if device.type == "cuda" and 3 * self.size * tiles[0].nbytes < torch.cuda.mem_get_info(device)[0]:
             self.resident = torch.empty(self.size, *tiles.shape[1:], dtype=torch.uint8, device=device)
             for start in range(0, self.size, 4096):
-                self.resident[start : start + 4096] = self._read(np.arange(start, min(start + 4096, self.size)))
+                some = np.arange(start, min(start + 4096, self.size))
+                self.resident[start : start + 4096] = torch.from_numpy(self._read(some))
 
     def take(self, start: int, count: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The tiles, labels, façades and log sizes at `count` places of the order from `start`, on the device."""
@@ -72,8 +74,8 @@ class Pool:
             if lap != self.lap:
                 self.lap, self.order = lap, self._shuffle(lap)
             places[laps == lap] = self.order[places[laps == lap]]
-        on_device = self._send(torch.from_numpy(places))
-        tiles = self._send(self._read(places)) if self.resident is None else self.resident[on_device]
+        on_device = send(places, self.device)
+        tiles = send(self._read(places), self.device) if self.resident is None else self.resident[on_device]
         return tiles, self.labels[on_device], self.facades[on_device], self.log_sizes[on_device]
 
     def _shuffle(self, lap: int) -> np.ndarray:
@@ -82,14 +84,9 @@ class Pool:
         shifted: np.ndarray = (order[order < self.size] + rng.integers(self.run)) % self.size
         return shifted
 
-    def _read(self, places: np.ndarray) -> Tensor:
+    def _read(self, places: np.ndarray) -> np.ndarray:
         tiles = np.empty((len(places), *self.parts[0].store.tiles.shape[1:]), np.uint8)
         for part, start in zip(self.parts, self.starts, strict=False):
             inside = (start <= places) & (places < start + len(part))
             tiles[inside] = part.store.tiles[part.indices[places[inside] - start]]
-        return torch.from_numpy(tiles)
-
-    def _send(self, tensor: Tensor) -> Tensor:
-        if self.device.type == "cuda":
-            return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor.to(self.device)
+        return tiles

@@ -17,29 +17,16 @@ import argparse
 import csv
 import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from measure import CLI, timed
 from PIL import Image
 
-PHOTOS, CLI = Path(os.environ["MUNTIN_DATA"], "photos"), Path(__file__).parents[1] / "cli.py"
+PHOTOS = Path(os.environ["MUNTIN_DATA"], "photos")
 STREETS, CLASSES = PHOTOS / "sf_soft_story", ("non_soft_story", "soft_story")
-
-
-def timed(title: str, *command: object) -> float:
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    seconds = time.perf_counter() - started
-    print(f"{title}: {seconds:.1f} s, {usage.ru_maxrss / 1024:.0f} MB", flush=True)
-    return seconds
 
 
 def make_pictures(folder: Path, count: int, labelled: int) -> None:
@@ -68,21 +55,21 @@ def plain_loop(checkpoint: str, pictures: str, out: str) -> None:
 def time_predict(work: Path, count: int, small: bool) -> None:
     pictures, checkpoint = work / "city", work / "run" / "best.ckpt"
     data = [f"--data.root={STREETS}", f"--data.classes=[{','.join(CLASSES)}]", *["--model.side=28"] * small]
-    timed("fit, 196 street pictures", CLI, "fit", "-c", "soft_story.yaml", *data, f"--out={checkpoint.parent}")
+    timed("fit, 196 street pictures", *CLI, "fit", "-c", "soft_story.yaml", *data, f"--out={checkpoint.parent}")
     timed(
         "predict, 1 picture",
-        CLI,
+        *CLI,
         "predict",
         f"--ckpt_path={checkpoint}",
         f"--input={pictures / CLASSES[0] / '0.jpg'}",
         f"--out={work}",
     )
     ours = timed(
-        f"predict, {count}", CLI, "predict", f"--ckpt_path={checkpoint}", f"--input={pictures}", f"--out={work}"
+        f"predict, {count}", *CLI, "predict", f"--ckpt_path={checkpoint}", f"--input={pictures}", f"--out={work}"
     )
     if small:
         return
-    plain = timed(f"plain loop, {count}", __file__, "--plain", checkpoint, pictures, work / "plain.npy")
+    plain = timed(f"plain loop, {count}", sys.executable, __file__, "--plain", checkpoint, pictures, work / "plain.npy")
     exact = np.load(work / "plain.npy")
     quick = np.array([float(row["p_soft_story"]) for row in csv.DictReader((work / "predictions.csv").open())])
     same = ((quick > 0.5) == (exact > 0.5)).mean()
@@ -109,12 +96,12 @@ def main() -> None:
                 "--data.classes=[flat,gable,hip]",
                 "--data.test_share=0.2",
             ]
-            timed("fit, 334 roofs", CLI, "fit", "-c", "soft_story.yaml", *data, f"--out={work / 'roofs'}")
+            timed("fit, 334 roofs", *CLI, "fit", "-c", "soft_story.yaml", *data, f"--out={work / 'roofs'}")
         if "predict" in options.parts:
             time_predict(work, options.count, options.small)
         if "label" in options.parts:
             for turn in ("first", "second"):
-                command = [CLI, "label", work / "city", f"--out={work / 'labels'}", *["--side=28"] * options.small]
+                command = [*CLI, "label", work / "city", f"--out={work / 'labels'}", *["--side=28"] * options.small]
                 timed(f"label, {turn} round on {options.count}", *command)
 
 

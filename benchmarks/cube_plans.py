@@ -14,7 +14,6 @@ import math
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -24,12 +23,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from measure import CLI
 from PIL import Image
 
 from muntin.assembly.check import check
 from muntin.assembly.document import Plan
 
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 House = tuple[str, dict[str, Any], list[dict[str, Any]]]
 """A name, its views (each a camera with its `photo`), and its true cubes."""
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from measure import CLI
 from PIL import Image
 
 from muntin.datamodules.cmp import CMPDataModule
@@ -25,7 +26,6 @@ from muntin.files.pictures import read_picture
 from muntin.files.voc import write_voc
 from muntin.lightning_modules.box_scores import matched
 
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 RUNS = ("found", "grouped", "alone", "covered", "half", "slanted")
 
 

@@ -11,15 +11,13 @@ import copy
 import os
 import shutil
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 from lxml import etree
+from measure import CLI, measure
 from PIL import Image
 
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 RUNS = ("cold", "batch", "large", "berlin", "rebuild", "town100", "town1000")
 
 
@@ -78,15 +76,10 @@ def main() -> None:
         shutil.rmtree(folder := options.out / run, ignore_errors=True)
         (folder / "in").mkdir(parents=True)
         arguments = prepare(run, Path(os.environ["MUNTIN_DATA"]), folder / "in")
-        start = time.perf_counter()
-        process = subprocess.Popen([*CLI, "facade", *arguments, f"--out={folder / 'out'}"], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, windows = time.perf_counter() - start, (folder / "out/windows.csv").read_text().count("\n") - 1
-        assert status == 0
+        cost = measure(*CLI, "facade", *arguments, f"--out={folder / 'out'}")
+        windows = (folder / "out/windows.csv").read_text().count("\n") - 1
         inputs = len(list((folder / "out").glob("*.glb")))
-        print(
-            f"{run}: {seconds:.1f} s, {usage.ru_maxrss / 2**20:.2f} GB, {inputs} inputs, {windows} windows", flush=True
-        )
+        print(f"{run}: {cost.seconds:.1f} s, {cost.gigabytes:.2f} GB, {inputs} inputs, {windows} windows", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,12 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
+from measure import CLI
 
 
 def scores(folder: Path, table: str, gaps: str, columns: list[str], method: str) -> list[dict[str, object]]:

@@ -6,26 +6,16 @@
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measure import CLI, timed
 
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py"), "inventory"]
+INVENTORY = [*CLI, "inventory"]
 KING = Path(os.environ.get("MUNTIN_DATA", ""), "gaps", "king.random.csv")
-
-
-def timed(name: str, *command: object) -> float:
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    print(f"{name}: {seconds:.1f} s, {usage.ru_maxrss / 1e6:.2f} GB" if not status else f"{name}: FAILED", flush=True)
-    return seconds
 
 
 def pykrige(out: str) -> None:
@@ -70,9 +60,9 @@ def made_up(count: int) -> pd.DataFrame:
 def main(jobs: list[str], scratch: Path) -> None:
     out = f"--out={scratch / 'filled.csv'}"
     if "king" in jobs:
-        timed("King County", *CLI, "impute", KING, "--columns=year,stories,area", out)
+        timed("King County", *INVENTORY, "impute", KING, "--columns=year,stories,area", out)
     if "kriging" in jobs:
-        own = timed("kriging alone", *CLI, "impute", KING, "--columns=year,stories,area", "--method=kriging", out)
+        own = timed("kriging alone", *INVENTORY, "impute", KING, "--columns=year,stories,area", "--method=kriging", out)
         print(f"{timed('PyKrige', sys.executable, __file__, 'pykrige', scratch / 'peer.csv') / own:.1f}× Muntin's time")
         truth, hidden = pd.read_csv(KING.with_name("king.csv")), pd.read_csv(KING).isna()
         for name in ("filled.csv", "peer.csv"):
@@ -84,7 +74,7 @@ def main(jobs: list[str], scratch: Path) -> None:
             if job == "million":
                 timed(
                     f"impute, {count:,}",
-                    *CLI,
+                    *INVENTORY,
                     "impute",
                     scratch / "town.csv",
                     "--columns=year,stories,area,occupancy",
@@ -93,7 +83,7 @@ def main(jobs: list[str], scratch: Path) -> None:
             else:
                 records = "records: [{path: town.csv, columns: {floor_area: area}, units: {floor_area: m2}}]"
                 (scratch / "city.yaml").write_text(f"{records}\nhazus: {{seismic_zone: 4}}")
-                timed(f"build, {count:,}", *CLI, "build", scratch / "city.yaml", f"--out={scratch / str(count)}")
+                timed(f"build, {count:,}", *INVENTORY, "build", scratch / "city.yaml", f"--out={scratch / str(count)}")
 
 
 if __name__ == "__main__":

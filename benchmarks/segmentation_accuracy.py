@@ -10,11 +10,11 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import time
 from pathlib import Path
 
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
+from measure import CLI
+
 NETWORKS = [f"{name}{twin}" for name in ("unet", "linknet", "pspnet") for twin in ("", "_paper")]
 RUNS = {name: [name, "parts"] for name in NETWORKS} | {
     "each_cube": ["unet", "each_cube.xml"],

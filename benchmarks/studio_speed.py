@@ -11,7 +11,6 @@ import re
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +20,7 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
+from measure import CLI
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
@@ -29,7 +29,6 @@ from muntin.grammar.render_facade import render_facade
 from muntin.grammar.structure import Structure
 from muntin.grammar.window import Window
 
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 WATCH = """changed => {
   const look = eval(changed), before = look();
   let start;

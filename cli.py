@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import json
 import logging
 import re
@@ -52,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # Importing torch and timm makes a million lasting objects, and collecting slows it.
     from muntin.files.errors import MuntinError, message_of
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("muntin")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.INFO)

@@ -47,7 +47,7 @@ class Entry:
     @property
     def site(self) -> tuple[str, str]:
         """What the pictures of one building share. One address is found in many cities."""
-        return (plain_name(self.city), plain_name(self.building)) if self.building else ("/", self.name)
+        return (plain_name(self.city), class_name(self.building)) if self.building else ("/", self.name)
 
 
 def class_name(text: str) -> str:

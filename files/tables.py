@@ -11,6 +11,7 @@ from muntin.files.atomic import replacing
 from muntin.files.errors import InputError, require
 
 HEADER_WITHIN = 20
+SEPARATORS = ",;\t|"
 
 
 def read_table(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
@@ -28,7 +29,7 @@ def read_records(path: Path, columns: Sequence[str], aliases: Mapping[str, str] 
     try:
         with path.open(encoding="utf-8-sig", newline="") as lines:
             for line in islice(lines, HEADER_WITHIN):
-                for separator in ",;\t|":
+                for separator in SEPARATORS:
                     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
                     given = [plain_name(cell) for cell in cells]
                     header = [name if aliases.get(name, name) in given else aliases[name] for name in given]

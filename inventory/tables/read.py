@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from muntin.files.errors import InputError, require
-from muntin.files.tables import HEADER_WITHIN
+from muntin.files.tables import HEADER_WITHIN, SEPARATORS
 from muntin.inventory.tables.cells import as_numbers, has_units_row, unguarded, with_decimal_points
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def read_table(path: Path, layer: str | None = None) -> pd.DataFrame:
 def _read_text(path: Path, layer: str | None) -> pd.DataFrame:
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines = list(islice(iter(lambda: file.readline(2**20), ""), 10 * HEADER_WITHIN))
-    tops = {mark: list(csv.reader((line[: 2**12] for line in lines), delimiter=mark)) for mark in ",;\t|"}
+    tops = {mark: list(csv.reader((line[: 2**12] for line in lines), delimiter=mark)) for mark in SEPARATORS}
     separator = max(tops, key=lambda mark: _evenness(tops[mark]))
     width = max(map(len, tops[separator]), default=0)
     require(width, f"{path}: the file is empty")
@@ -84,13 +84,13 @@ def _header_row(rows: Sequence[Sequence[str]], path: Path) -> int:
 
 
 def _named(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """The rows that are not empty, under the first row's names."""
+    """The rows that hold more than blanks and dashes, under the first row's names."""
     names = unguarded(table.iloc[0].astype("str")).fillna("").str.strip().tolist()
     table = table.iloc[1:]
-    filled = table.apply(lambda cells: cells.str.strip().str.len() > 0).astype(bool)
-    used = [bool(name) or held for name, held in zip(names, filled.any(), strict=True)]
+    used = [bool(name) or (table.iloc[:, at].str.strip().str.len() > 0).any() for at, name in enumerate(names)]
     table = table.set_axis([name or f"column_{place}" for place, name in enumerate(names, 1)], axis=1)
-    table = table.loc[filled.any(axis=1), used].reset_index(drop=True)
+    ruled = table.apply(lambda cells: cells.str.fullmatch(r"[-–—=\s]*") | cells.isna()).astype(bool).all(axis=1)
+    table = table.loc[~ruled, used].reset_index(drop=True)
     for name in table.columns[table.columns.duplicated()]:
         raise InputError(f"{path}: two columns are named {name}")
     return table
@@ -100,7 +100,9 @@ def _read_sheet(path: Path, layer: str | None) -> pd.DataFrame:
     sheets = pd.read_excel(
         path, None, header=None, dtype=object, engine="calamine", keep_default_na=False, na_values=[""]
     )
-    sheet = sheets[_chosen([name for name, sheet in sheets.items() if sheet.size], layer, path)].astype("str")
+    filled = [name for name, sheet in sheets.items() if sheet.size]
+    wide = [name for name in filled if sheets[name].count(axis=1).max() > 1]  # The others hold notes.
+    sheet = sheets[_chosen(wide if wide and layer is None else filled, layer, path)].astype("str")
     start = _header_row(sheet.head(10 * HEADER_WITHIN).fillna("").to_numpy().tolist(), path)
     return with_decimal_points(_named(sheet.iloc[start:], path), True, str(path))
 
@@ -111,7 +113,11 @@ def _read_shapes(path: Path, layer: str | None) -> pd.DataFrame:
     source = str(path.absolute())
     driver = {".geojson": "GeoJSON:", ".json": "GeoJSON:"}.get(path.suffix.lower(), "")  # GDAL would try any driver.
     name = None if driver else _chosen(pyogrio.list_layers(source)[:, 0].tolist(), layer, path)
-    return pyogrio.read_dataframe(driver + source, layer=name, on_invalid="fix", datetime_as_string=True)
+    with warnings.catch_warnings(record=True, action="always") as said:
+        table = pyogrio.read_dataframe(driver + source, layer=name, on_invalid="fix", datetime_as_string=True)
+    unknown = any("Unsupported geometry type" in str(warning.message) for warning in said)
+    require(not unknown, f"{path}: a geometry has a type that GeoJSON lacks; check its spelling, such as Polygon")
+    return table
 
 
 def _read_parquet(path: Path, layer: str | None) -> pd.DataFrame:

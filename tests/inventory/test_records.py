@@ -1,5 +1,6 @@
 """Reading records, and merging them."""
 
+import json
 import math
 from pathlib import Path
 
@@ -30,6 +31,7 @@ SAVED = {
     "tabs.tsv": CLEAN.replace(",", "\t"),
     "total.csv": CLEAN + "Total,,,,,2180.5,\n",
     "units.csv": CLEAN.replace("use\n", "use\n,deg,deg,,,ft2,\n").replace("1950", "１９５０"),
+    "dashes.csv": CLEAN.replace("use\n", "use\n,-,-,-,-,-,\n") + "-----\n",
     "excel.csv": "sep=;\n" + CLEAN.replace(",", ";"),
     "swapped.csv": CLEAN.replace("lon,lat", "latitude,longitude").replace("5.00", "−105.00"),
 }
@@ -41,8 +43,12 @@ def test_a_table_is_the_same_however_it_is_saved(built, name):
     table = pd.read_csv("clean.csv", dtype={"parcel": str})
     if name in SAVED:
         Path(name).write_text(SAVED[name], encoding="utf-8", newline="")
-    elif name in ("a.xlsx", "a.parquet"):
-        table.to_excel(name, index=False, startrow=2) if name == "a.xlsx" else table.to_parquet(name)
+    elif name == "a.xlsx":
+        with pd.ExcelWriter(name) as book:
+            pd.Series(["From the assessor", "Ask for more"]).to_excel(book, sheet_name="Read me", index=False)
+            table.to_excel(book, index=False, startrow=2)
+    elif name == "a.parquet":
+        table.to_parquet(name)
     else:
         table = table.rename(columns={"floor area (sq ft)": "bldg_sqft"})
         shapes = geopandas.GeoDataFrame(
@@ -55,6 +61,13 @@ def test_a_table_is_the_same_however_it_is_saved(built, name):
         ["tax-008", 91.04, "RES3"],
     ]
     pd.testing.assert_frame_equal(found, clean.assign(lon=[-105.001, -105.002]) if name == "swapped.csv" else clean)
+
+
+def test_a_misspelt_geometry_is_refused_and_not_dropped(city, refused):
+    shapes = [{"type": kind, "coordinates": [5, 50]} for kind in ("Point", "Piont")]
+    features = [{"type": "Feature", "properties": {"year": 1950}, "geometry": shape} for shape in shapes]
+    Path("tax.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    assert "tax.geojson: a geometry has a type" in refused("inventory", "build", *city(records="tax.geojson"))
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,9 @@ def commands_of(page):
     return [words[1:] for line in lines if (words := shlex.split(line, comments=True))[:1] == ["muntin"]]
 
 
-# The commands on the page of results are measurements on real data.
-PAGES = [page for page in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))) if page.stem != "results"]
+# The commands of the results and the model cards are long runs on real data.
+MEASURED = ("results", "models")
+PAGES = [page for page in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")))]
 
 
 class Reader:
@@ -119,7 +120,9 @@ class Reader:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands_of(page) and page.stem not in MEASURED], ids=lambda page: page.stem
+)
 def test_the_commands_run(page, request, muntin, monkeypatch):
     reader, served = Reader(page, request), []
     monkeypatch.setattr("muntin.studio.server.serve", lambda *given: served.append(given))
@@ -134,7 +137,7 @@ def test_the_commands_run(page, request, muntin, monkeypatch):
     assert len(served) == sum(words[0] == "studio" for words in commands_of(page))
 
 
-@pytest.mark.parametrize("page", [*PAGES, CHECKOUT / "docs/results.md"], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_and_scripts_exist(page):
     text = page.read_text(encoding="utf-8")
     for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", text)):

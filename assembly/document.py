@@ -138,7 +138,7 @@ class Plan(_Record):
         return [*(self.progress.standing if self.progress else []), *self.steps]
 
     @classmethod
-    def read(cls, path: Path | str) -> "Plan":
+    def read(cls, path: Path | str) -> Plan:
         return read_json(Path(path), cls)
 
     def write(self, path: Path) -> None:

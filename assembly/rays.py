@@ -20,7 +20,7 @@ class Block:
     shape: tuple[int, int, int]
 
     @classmethod
-    def around(cls, cells: np.ndarray, margin: int, above: int = 1) -> "Block":
+    def around(cls, cells: np.ndarray, margin: int, above: int = 1) -> Block:
         low = np.r_[cells.min(0)[:2] - margin, 0]
         width, depth, height = (cells.max(0) + 1 + (margin, margin, above) - low).tolist()
         return cls(low, (width, depth, height))
@@ -78,7 +78,7 @@ class Rays:
     weight: float
 
     @classmethod
-    def of(cls, view: View, camera: Camera, block: Block, per_edge: float) -> "Rays":
+    def of(cls, view: View, camera: Camera, block: Block, per_edge: float) -> Rays:
         """About `per_edge` of them along a cube's edge, or all pixels if there are fewer."""
         (height, width), step = view.foreground.shape, max(1, round(view.cube_pixels / per_edge))
         y, x = np.mgrid[step // 2 : height : step, step // 2 : width : step].reshape(2, -1)

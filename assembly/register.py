@@ -28,13 +28,13 @@ class Evidence:
     cameras: dict[int, Camera]
     score: float = 0
 
-    def turned(self, quarters: int) -> "Evidence":
+    def turned(self, quarters: int) -> Evidence:
         turn = quarter_turns(quarters)
         low = np.minimum(turn @ self.low, turn @ (self.low + self.shown.shape))
         cameras = {place: camera.moved(turn, np.zeros(3)) for place, camera in self.cameras.items()}
         return Evidence(low, np.rot90(self.shown, quarters), np.rot90(self.free, quarters), cameras, self.score)
 
-    def joined(self, other: "Evidence", shift: np.ndarray, gain: float) -> "Evidence":
+    def joined(self, other: Evidence, shift: np.ndarray, gain: float) -> Evidence:
         lows = self.low, other.low + shift
         low, high = np.minimum(*lows), np.maximum(lows[0] + self.shown.shape, lows[1] + other.shown.shape)
 
@@ -42,7 +42,7 @@ class Evidence:
             margins = (
                 np.column_stack([at - low, high - at - grid.shape]) for at, grid in zip(lows, grids, strict=True)
             )
-            return np.asarray(np.maximum(*map(np.pad, grids, margins)))
+            return np.asarray(np.maximum(*map(np.pad, grids, margins, strict=True)))
 
         cameras = self.cameras | {place: camera.moved(np.eye(3), shift) for place, camera in other.cameras.items()}
         return Evidence(

@@ -118,7 +118,7 @@ class CVATDataModule(CubeDataModule):
             log.info("%s: %s (%d)", self.root.name, note, count)
         self.frames, self.paths = [export.frames[row] for row in kept], [path for row in kept if (path := found[row])]
         self.digests = np.fromiter(map_ahead(lambda path: short_hash(path.read_bytes()), self.paths, None), np.int64)
-        self.groups = linked(np.array(list(map(self._arrangement, self.frames, self.paths))), self.digests)
+        self.groups = linked(np.array(list(map(self._arrangement, self.frames, self.paths, strict=True))), self.digests)
 
     def _use_classes(self, names: list[str]) -> None:
         """Number the export's classes as the checkpoint does, if there is one."""

@@ -50,7 +50,7 @@ class FacadeStore:
         return pixels.reshape(entry["shape"]), np.array(entry["boxes"], np.float32)
 
     @classmethod
-    def photographed(cls, part: Part) -> "FacadeStore":
+    def photographed(cls, part: Part) -> FacadeStore:
         """The pictures that these windows are on. Of identical pictures, each box counts once."""
         table = part.store.table[part.indices]
         table = table[table["picture"].argsort(stable=True)]
@@ -64,7 +64,7 @@ class FacadeStore:
         return cls(name, state, [], lambda: map_ahead(_photograph, found, "Reading façades"))
 
     @classmethod
-    def rendered(cls, subset: str, count: int) -> "FacadeStore":
+    def rendered(cls, subset: str, count: int) -> FacadeStore:
         """The first `count` façades of a subset. Each subset has its own seeds."""
         make = partial(map_forked, partial(_render, subset), count, 10, "Rendering façades")
         return cls(f"rendered-{subset}-{count}", "", [render_facade, draw_window, random_window], make)

@@ -8,11 +8,11 @@ import cv2
 from torch import Generator
 from torch.utils.data import DataLoader
 
-from muntin.files.parallel import Result, cores
+from muntin.files.parallel import cores
 from muntin.files.progress import progress
 
 
-def map_forked(make: Callable[[int], Result], count: int, chunk: int, doing: str) -> Iterator[Result]:
+def map_forked[Result](make: Callable[[int], Result], count: int, chunk: int, doing: str) -> Iterator[Result]:
     """`make` of each number below `count`, in order. Forked processes share the work if it is over ten chunks."""
     # Only Linux forks; elsewhere a worker would take longer to start than to help.
     workers = min(cores(), 16) if count > 10 * chunk and sys.platform == "linux" else 0

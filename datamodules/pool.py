@@ -23,7 +23,7 @@ class Part:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def where(self, column: str, value: object) -> "Part":
+    def where(self, column: str, value: object) -> Part:
         return Part(self.source, self.store, self.indices[self.store.table[column][self.indices] == value])
 
     @property
@@ -32,7 +32,7 @@ class Part:
         places = self.store.table["place"][self.indices]
         return np.log(places[:, 2:] - places[:, :2])
 
-    def by_shape(self) -> "Part":
+    def by_shape(self) -> Part:
         """The same windows, with those of one façade and about one size together."""
         (widths, heights), facades = self.log_sizes.T, self.store.table["facade"][self.indices]
         return Part(self.source, self.store, self.indices[np.lexsort((heights, (widths / 0.3).round(), facades))])

@@ -110,7 +110,7 @@ class Store:
         return mask
 
     @classmethod
-    def cached(cls, name: str, state: str, code: Sequence[Any], make: Callable[[], Iterable[Cuts]]) -> "Store":
+    def cached(cls, name: str, state: str, code: Sequence[Any], make: Callable[[], Iterable[Cuts]]) -> Store:
         """Open the store `name`, running `make` if `state` or the source files of `code` have changed."""
         parts: list[Any] = [cls, cut, Structure, *code]
         sources = [Path(inspect.getfile(part)).read_bytes() for part in parts]

@@ -29,7 +29,7 @@ UNDO = 200
 class Desk:
     """One input. A scene is edited where it lies. A photo or model gets one in `settings.folder`, once."""
 
-    def __init__(self, job: Input, settings: Settings, eyes: "Eyes") -> None:
+    def __init__(self, job: Input, settings: Settings, eyes: Eyes) -> None:
         from muntin.facade.pipeline import from_model, from_photo
 
         self.job, self.settings, self.eyes = job, settings, eyes

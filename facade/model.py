@@ -77,7 +77,7 @@ class Part:
     kind: str = "Building"
     attributes: dict[str, Any] = field(default_factory=dict)
     surfaces: list[Surface] = field(default_factory=list)
-    parent: "Part | None" = None
+    parent: Part | None = None
     raw: Any = None
 
     @property

@@ -48,7 +48,7 @@ class Place(BaseModel):
         )
 
     @classmethod
-    def around(cls, low: np.ndarray, high: np.ndarray, crs: str | None, path: Path, mirrored: bool = False) -> "Place":
+    def around(cls, low: np.ndarray, high: np.ndarray, crs: str | None, path: Path, mirrored: bool = False) -> Place:
         """The place of points within these bounds. `mirrored` says that roofs face down if the first axis is east."""
         require(np.isfinite([low, high]).all(), f"{path}: it has no surfaces, or coordinates that are not numbers")
         place, centre, digits = cls(crs=crs), (low + high) / 2, 0

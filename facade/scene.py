@@ -45,7 +45,7 @@ class Source(Node):
     up: Literal["y", "z"] | None = None
     unit: float = Field(1, gt=0)
 
-    def is_same_input(self, other: "Source") -> bool:
+    def is_same_input(self, other: Source) -> bool:
         return self.original == other.original or self.bytes == other.bytes
 
 
@@ -94,7 +94,7 @@ class Transform(Node):
     scale: tuple[Stretch, Stretch] = (1, 1)
 
     @classmethod
-    def filling(cls, box: np.ndarray, size: np.ndarray) -> "Transform | None":
+    def filling(cls, box: np.ndarray, size: np.ndarray) -> Transform | None:
         """The one that puts a window of this size into a box on its wall, unless the box is NaN or absurd."""
         centre, scale = ((box[:2] + box[2:]) / 2).round(4).tolist(), ((box[2:] - box[:2]) / size).round(4)
         return cls(centre=centre, scale=scale.tolist()) if ((scale >= 1e-3) & (scale <= 1e3)).all() else None
@@ -139,7 +139,7 @@ class Scene(Node):
         return self
 
     @classmethod
-    def load(cls, path: Path | str) -> "Scene":
+    def load(cls, path: Path | str) -> Scene:
         """Read and check a scene file."""
         return read_json(Path(path), cls, MAX_BYTES)
 

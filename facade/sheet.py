@@ -25,14 +25,14 @@ if TYPE_CHECKING:
 class Sheet:
     """Boxes are in the pixels that `entry` states, whatever the size of `picture`."""
 
-    def __init__(self, entry: SceneWall, building: Building, wall: Wall, picture: Image.Image, eyes: "Eyes") -> None:
+    def __init__(self, entry: SceneWall, building: Building, wall: Wall, picture: Image.Image, eyes: Eyes) -> None:
         self.entry = entry.model_copy(update={"pixels": entry.pixels or picture.size})
         self.building, self.wall, self.picture, self.eyes = building, wall, picture, eyes
         self.pixels = np.array(self.entry.pixels)
         self._seen: dict[Box, Sightings] = {}
 
     @classmethod
-    def of(cls, scene: Scene, path: Path, wanted: Sequence[SceneWall], eyes: "Eyes") -> list["Sheet"]:
+    def of(cls, scene: Scene, path: Path, wanted: Sequence[SceneWall], eyes: Eyes) -> list[Sheet]:
         """For walls of the scene in the file `path`."""
         source = source_of(scene, path)
         if scene.source.kind == "photo":

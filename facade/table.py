@@ -21,7 +21,7 @@ def write_windows(folder: Path, scenes: Mapping[str, Scene]) -> None:
         for image, *rest in earlier
         if image not in scenes and others & {image, stem_of_image(image)}
     )
-    write_table(folder / TABLE, COLUMNS, chain(kept, *map(_rows, scenes, scenes.values())))
+    write_table(folder / TABLE, COLUMNS, chain(kept, *map(_rows, scenes, scenes.values(), strict=True)))
 
 
 def _rows(stem: str, scene: Scene) -> Iterator[Sequence[object]]:

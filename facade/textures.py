@@ -76,7 +76,7 @@ class TextureFiles:
                 texture = embedded or Texture(self.find(name))
                 texture._open(enough=16)
                 self._known[name] = texture
-            except (InputError, OSError, ValueError):
+            except InputError, OSError, ValueError:
                 self.missing.add(name)
         return self._known[name]
 
@@ -103,7 +103,7 @@ class TextureFolder:
         self.folder, self._names = folder, dict[Texture, str]()
 
     @classmethod
-    def of(cls, folder: Path, stem: str) -> "TextureFolder":
+    def of(cls, folder: Path, stem: str) -> TextureFolder:
         return cls(folder / f"{'_'.join(stem.split())}_textures")
 
     def put(self, texture: Texture) -> str:

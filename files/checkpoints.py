@@ -28,7 +28,7 @@ def read_checkpoint(path: Path | str) -> Checkpoint:
     try:
         with warnings.catch_warnings(action="ignore"):
             checkpoint = _read_weights(path) if is_weights(path) else torch.load(path, "cpu", weights_only=True)
-    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, OSError, ValueError, LookupError):
+    except pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, OSError, ValueError, LookupError:
         raise InputError(f"{path}: not a Muntin checkpoint, or a damaged one") from None
     record = checkpoint.get("muntin") if isinstance(checkpoint, dict) else None
     require(isinstance(record, dict), f"{path}: not a Muntin checkpoint (it was written by another program)")

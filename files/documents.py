@@ -1,19 +1,16 @@
 """JSON and YAML files, read within limits."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from muntin.files.errors import InputError, first_problem, require
 
-Model = TypeVar("Model", bound=BaseModel)
-
 MAX_YAML_BYTES, MAX_YAML_VALUES, MAX_YAML_DEPTH = 2**20, 100_000, 32
 
 
-def read_json(path: Path, schema: type[Model], limit: int = 2**24) -> Model:
+def read_json[Model: BaseModel](path: Path, schema: type[Model], limit: int = 2**24) -> Model:
     """The file's content as a `schema`, or one line on what is wrong with it."""
     try:
         return schema.model_validate_json(_text(path, limit))

@@ -36,7 +36,7 @@ def message_of(error: Exception) -> str:
     return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
 
 
-def first_problem(error: "ValidationError") -> str:
+def first_problem(error: ValidationError) -> str:
     """One line for a failed schema check: where the most specific problem is, and what it is."""
     problem = max(error.errors(), key=lambda found: len(found["loc"]))
     place = ".".join(str(part) for part in problem["loc"])

@@ -4,26 +4,24 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from muntin.files.progress import progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def cores() -> int:
     """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def map_ahead(work: Callable[[Item], Result], items: Sequence[Item], doing: str | None) -> Iterator[Result]:
+def map_ahead[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], doing: str | None
+) -> Iterator[Result]:
     """`map` on threads, in order, with a progress bar, holding only a few results at a time."""
     chunk = max(1, min(len(items) // 500, 32))
     return map_chunks(lambda some: [work(item) for item in some], items, chunk, min(cores(), 16), doing)
 
 
-def map_chunks(
+def map_chunks[Item, Result](
     work: Callable[[Sequence[Item]], list[Result]],
     items: Sequence[Item],
     chunk: int,
@@ -45,6 +43,6 @@ def map_chunks(
                     results = waiting.popleft().result()
                     bar.update(len(results))
                     yield from results
-        except (Exception, KeyboardInterrupt):
+        except Exception, KeyboardInterrupt:
             stop()
             raise

@@ -19,7 +19,7 @@ class Camera:
     t: np.ndarray
 
     @classmethod
-    def aimed(cls, position: np.ndarray, azimuth: float, elevation: float, roll: float, K: np.ndarray) -> "Camera":
+    def aimed(cls, position: np.ndarray, azimuth: float, elevation: float, roll: float, K: np.ndarray) -> Camera:
         """At azimuth 0 it looks along +y, and a larger one is further round anticlockwise, seen from above."""
         forward = -direction(azimuth, elevation)
         right = np.array([math.cos(azimuth), math.sin(azimuth), 0])
@@ -55,12 +55,12 @@ class Camera:
         angles = np.arctan2(z, np.hypot(x, y)), np.arctan2(x, -y), np.arctan2(up[:, 0], -up[:, 1])
         return np.column_stack([pixels, np.log(size), centres[:, 2] - 0.5, *angles])
 
-    def cropped(self, left: float, top: float, zoom: float) -> "Camera":
+    def cropped(self, left: float, top: float, zoom: float) -> Camera:
         """The camera of a picture that is cut at these edges and then enlarged."""
         move = np.array([[zoom, 0, (0.5 - left) * zoom - 0.5], [0, zoom, (0.5 - top) * zoom - 0.5], [0, 0, 1]])
         return Camera(move @ self.K, self.R, self.t)
 
-    def moved(self, turn: np.ndarray, shift: np.ndarray) -> "Camera":
+    def moved(self, turn: np.ndarray, shift: np.ndarray) -> Camera:
         """The same camera in a frame where each point x is called turn·x + shift."""
         return Camera(self.K, self.R @ turn.T, self.t - self.R @ turn.T @ shift)
 

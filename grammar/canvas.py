@@ -102,7 +102,7 @@ class Canvas:
     def line(self, points: Points, colour: Colour, pixels: int = 1) -> None:
         cv2.polylines(self.pixels, [self._fixed(points)], False, colour, pixels, cv2.LINE_8, _SUBPIXEL_BITS)
 
-    def show(self, other: "Canvas", through: Sequence[Points]) -> None:
+    def show(self, other: Canvas, through: Sequence[Points]) -> None:
         """Copy `other` inside the polygons."""
         mask = np.zeros((self.side, self.side), np.uint8)
         cv2.fillPoly(mask, [self._fixed(points) for points in through], 1, cv2.LINE_8, _SUBPIXEL_BITS)

@@ -39,24 +39,24 @@ class House:
         """The cubes that carry no other."""
         return [(i, j, k) for i, j, k in self.cubes if (i, j, k + 1) not in self.cubes]
 
-    def without(self, cells: Iterable[Cell]) -> "House":
+    def without(self, cells: Iterable[Cell]) -> House:
         gone = set(cells)
         return House({cell: part for cell, part in self.cubes.items() if cell not in gone})
 
-    def stage(self, stage: Stage) -> "House":
+    def stage(self, stage: Stage) -> House:
         """Some of the parts alone. Walls with no foundation stand on the table."""
         kept = {cell: part for cell, part in self.cubes.items() if stage == "house" or part in stage}
         lowest = min((k for _, _, k in kept), default=0)
         return House({(i, j, k - lowest): part for (i, j, k), part in kept.items()})
 
-    def turned(self, quarters: int) -> "House":
+    def turned(self, quarters: int) -> House:
         """The house after quarter turns, anticlockwise from above, about the lattice's origin."""
         return House(dict(zip(as_cells(turn_cells(self.cells, quarters)), self.cubes.values(), strict=True)))
 
-    def shifted(self, di: int, dj: int) -> "House":
+    def shifted(self, di: int, dj: int) -> House:
         return House({(i + di, j + dj, k): part for (i, j, k), part in self.cubes.items()})
 
-    def mesh(self, cube_size: float = 0.05) -> "trimesh.Scene":
+    def mesh(self, cube_size: float = 0.05) -> trimesh.Scene:
         """A named box for each cube, in their order, sharing one mesh for each part. It is in metres, with z up."""
         import trimesh
 

@@ -43,7 +43,7 @@ class Mesh:
         return corners
 
     @classmethod
-    def joined(cls, meshes: Sequence["Mesh"]) -> "Mesh":
+    def joined(cls, meshes: Sequence[Mesh]) -> Mesh:
         starts = np.cumsum([0] + [len(mesh.points) for mesh in meshes]).tolist()
         pairs = list(zip(meshes, starts, strict=False))
         faces = [[[i + start for i in ring] for ring in face] for mesh, start in pairs for face in mesh.polygons]

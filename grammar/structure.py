@@ -60,7 +60,7 @@ class Structure:
         return *box, (box[2] - box[0]) * self.cell[0], (box[3] - box[1]) * self.cell[1]
 
     @classmethod
-    def from_parameters(cls, type: int, parameters: Sequence[float]) -> "Structure":
+    def from_parameters(cls, type: int, parameters: Sequence[float]) -> Structure:
         """The structure that a type and six parameters describe. "3+" counts as window size over cell size."""
         x0, y0, x1, y1, cell_width, cell_height = parameters
 

@@ -131,7 +131,7 @@ class Window(Node):
         return Structure(rows, cols, divider.edges[1] if divider and rows == 2 else None, top_cols, arch)
 
     @classmethod
-    def from_structure(cls, structure: Structure, width: float, height: float) -> "Window":
+    def from_structure(cls, structure: Structure, width: float, height: float) -> Window:
         """A window of this size with equal columns, equal rows apart from a transom, and bars that fit."""
         rows, cols, transom = structure.rows, structure.cols, structure.transom
         heights = [transom, 1 - transom] if transom else [1 / rows] * rows
@@ -142,7 +142,7 @@ class Window(Node):
         return cls(width=width, height=height, arch=arch, border=Border(frame=Frame(width=unit, layout=layout)))
 
     @classmethod
-    def from_parameters(cls, type: int, parameters: Sequence[float], width: float, height: float) -> "Window":
+    def from_parameters(cls, type: int, parameters: Sequence[float], width: float, height: float) -> Window:
         """The window that one of the nine types and six parameters describe, at a size in metres."""
         return cls.from_structure(Structure.from_parameters(type, parameters), width, height)
 
@@ -152,7 +152,7 @@ class Window(Node):
         return structure.type, structure.parameters(box)
 
     @classmethod
-    def load(cls, path: Path | str) -> "Window":
+    def load(cls, path: Path | str) -> Window:
         """Read and check a JSON file."""
         path = Path(path)
         if path.stat().st_size > MAX_BYTES:

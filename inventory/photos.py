@@ -36,9 +36,9 @@ def find_photos(folder: Path, sight: Sight) -> Iterator[Photo]:
                 gps, taken = tags.get_ifd(IFD.GPSInfo), tags.get_ifd(IFD.Exif).get(Base.DateTimeOriginal)
             lon, lat = _degrees(gps, GPS.GPSLongitude, "W"), _degrees(gps, GPS.GPSLatitude, "S")
             camera, heading = sight.camera(lon, lat), float(gps.get(GPS.GPSImgDirection, math.nan))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             unused[path] = "with no GPS position"
-        except (OSError, SyntaxError, Image.DecompressionBombError):
+        except OSError, SyntaxError, Image.DecompressionBombError:
             unused[path] = "unreadable"
         else:
             row = sight.beside(camera) if math.isnan(heading) else sight.facing(camera, heading)

@@ -29,7 +29,7 @@ class History(BaseModel):
     scores: list[Score]
 
     @classmethod
-    def load(cls, folder: Path) -> "History":
+    def load(cls, folder: Path) -> History:
         return read_json(folder / ROUNDS, cls)
 
 

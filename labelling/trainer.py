@@ -63,7 +63,7 @@ def _round(root: Path, folder: Path, options: dict[str, Any]) -> None:
 
 
 @lru_cache(1)
-def _network(backbone: str, side: int, pretrained: bool, device: str | None) -> "Classifier":
+def _network(backbone: str, side: int, pretrained: bool, device: str | None) -> Classifier:
     from muntin.labelling.label import frozen_network
     from muntin.networks.hardware import find_devices
 
@@ -71,7 +71,7 @@ def _network(backbone: str, side: int, pretrained: bool, device: str | None) -> 
 
 
 @lru_cache(1)
-def _trained(folder: Path, device: str | None, state: str) -> "Classifier":
+def _trained(folder: Path, device: str | None, state: str) -> Classifier:
     import torch
 
     history = History.load(folder)

@@ -55,7 +55,7 @@ class Classifier(nn.Module):
         return 3, self.side, self.side
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> "Classifier":
+    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> Classifier:
         with NoRandomWeights():
             network = cls(**checkpoint["muntin"]["network"])
         load_weights(network, checkpoint, path, "network.")

@@ -126,7 +126,7 @@ class Detector(nn.Module):
         return boxes * torch.tensor([width / size[0], height / size[1]] * 2), scores[:, 0]
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> "Detector":
+    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> Detector:
         require(checkpoint["muntin"]["kind"] == "boxes", f"{path}: not a window detector")
         detector = cls(**checkpoint["muntin"]["network"])
         load_weights(detector, checkpoint, path, "network.")

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from muntin.files.parallel import Item, Result, cores, map_chunks
-
-Network = TypeVar("Network", bound=nn.Module)
-Loaded = TypeVar("Loaded")
+from muntin.files.parallel import cores, map_chunks
 
 
-def run_batches(
+def run_batches[Network: nn.Module, Item, Loaded, Result](
     networks: Sequence[Network],
     items: Sequence[Item],
     load: Callable[[Sequence[Item]], Loaded],

@@ -58,7 +58,7 @@ class Segmenter(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> "Segmenter":
+    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> Segmenter:
         kind = checkpoint["muntin"]["kind"]
         require(kind == "masks", f"{path}: a checkpoint for {kind}, not for segmentation")
         network = cls(**checkpoint["muntin"]["network"])
@@ -110,7 +110,7 @@ class Segmenter(nn.Module):
         """The probability that each pixel is not background."""
         return np.asarray(1 - softmax(logits, 0)[background_of(self.classes)])
 
-    def take_weights(self, other: "Segmenter", path: Path | str) -> None:
+    def take_weights(self, other: Segmenter, path: Path | str) -> None:
         """Start from another network of this shape. Outputs of the same name keep their weights; others are new."""
         for key in ("architecture", "grey", *("encoder", "stride") * (self.settings["architecture"] not in OWN[:2])):
             require(

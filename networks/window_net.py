@@ -64,7 +64,7 @@ class WindowNet(nn.Module):
         return features.unflatten(0, (2, -1)).mean(0), classes.unflatten(0, (2, -1)).mean(0), geometry
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> "WindowNet":
+    def from_checkpoint(cls, checkpoint: Checkpoint, path: Path | str) -> WindowNet:
         require(checkpoint["muntin"]["kind"] == "windows", f"{path}: not a window model")
         network = cls(**checkpoint["muntin"]["network"])
         load_weights(network, checkpoint, path, "network.")
@@ -112,14 +112,14 @@ class WindowReader(nn.Module):
         return checkpoint
 
     @classmethod
-    def load(cls, path: Path | str, regressor_path: Path | str | None = None) -> "WindowReader":
+    def load(cls, path: Path | str, regressor_path: Path | str | None = None) -> WindowReader:
         """The reader in a checkpoint, or in a stage-2 pair of them."""
         return cls.from_checkpoint(read_checkpoint(path), path, regressor_path)
 
     @classmethod
     def from_checkpoint(
         cls, checkpoint: Checkpoint, path: Path | str, regressor_path: Path | str | None = None
-    ) -> "WindowReader":
+    ) -> WindowReader:
         reader = cls(WindowNet.from_checkpoint(checkpoint, path))
         if regressor_path:
             reader.add_regressor(regressor_path)

@@ -38,7 +38,7 @@ class Editor:
 
     desk: Desk
 
-    def __init__(self, stems: list[str], open_desk: Callable[[str], Desk], tabs: set["Editor"]) -> None:
+    def __init__(self, stems: list[str], open_desk: Callable[[str], Desk], tabs: set[Editor]) -> None:
         self.open_desk, self.tabs, self.wall, self.selected = open_desk, tabs, "", list[int]()
         self.preview: Preview | None = None
         self.corners: list[list[float]] | None = None
@@ -160,7 +160,7 @@ class Editor:
         with self.reporting():
             try:
                 self.desk = await self.slowly(f"Reading {stem}…", partial(self.open_desk, stem))
-            except (MuntinError, OSError):
+            except MuntinError, OSError:
                 self.files.value = self.desk.job.stem if self.preview else None
                 raise
             counts, self.wall = Counter(one.wall for one in self.desk.scene.instances), ""

@@ -62,7 +62,7 @@ def predict(readers: Sequence[Detector], job: Job) -> list[Path]:
     return [job.folder / name for name in ("predictions.csv", "boxes", "overlays")]
 
 
-def report(task: "DetectionTask", data: "WindowDataModule", metrics: dict[str, Any]) -> str:
+def report(task: DetectionTask, data: WindowDataModule, metrics: dict[str, Any]) -> str:
     """The page for one validation or test pass."""
     from muntin.lightning_modules.box_scores import matched
     from muntin.lightning_modules.detection import LEVELS

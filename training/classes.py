@@ -37,7 +37,7 @@ def metadata(reader: Classifier) -> dict[str, str]:
     return about
 
 
-def report(task: "ClassificationTask", data: "GSVDataModule", metrics: dict[str, Any]) -> str:
+def report(task: ClassificationTask, data: GSVDataModule, metrics: dict[str, Any]) -> str:
     """The page for one validation or test pass."""
     from muntin.lightning_modules.class_scores import confusion
     from muntin.training.report import Case, render_report

@@ -84,7 +84,7 @@ def predict(readers: Sequence[Segmenter], job: Job) -> list[Path]:
     return [job.folder / name for name in ("masks", *["objects"] * first.cubes, "overlays", "labelmap.txt")]
 
 
-def report(task: "SegmentationTask", data: "CubeDataModule", metrics: dict[str, Any]) -> str:
+def report(task: SegmentationTask, data: CubeDataModule, metrics: dict[str, Any]) -> str:
     """The page for one validation or test pass."""
     from muntin.training.report import Case, render_report
 

@@ -62,7 +62,7 @@ def predict(readers: Sequence[WindowReader], job: Job) -> list[Path]:
     return [path]
 
 
-def report(task: "SGANTask", data: "WindowDataModule", metrics: dict[str, Any]) -> str:
+def report(task: SGANTask, data: WindowDataModule, metrics: dict[str, Any]) -> str:
     """The page for one validation or test pass."""
     from muntin.grammar.sketch import sketch
     from muntin.lightning_modules.window_scores import confusion

@@ -53,7 +53,7 @@ def read_obj(path: Path, up: str | None, unit: float) -> Model:
                 state[key] = rest
             elif key == "mtllib":
                 materials |= _read_materials(rest, textures, warps)
-        except (ValueError, IndexError, OverflowError):
+        except ValueError, IndexError, OverflowError:
             raise InputError(f"{path}: line {number} is not a valid `{key}` statement") from None
     require(runs, f"{path}: an OBJ file with no faces")
     points, uvs = np.array(numbers.pop("v")).reshape(-1, 3) * unit, np.array(numbers.pop("vt")).reshape(-1, 2)
@@ -121,7 +121,7 @@ def _read_materials(names: str, textures: TextureFiles, warps: dict[str, np.ndar
 
 
 def _surfaces(
-    run: "array[int]", points: np.ndarray, uvs: np.ndarray, material: Material, path: Path
+    run: array[int], points: np.ndarray, uvs: np.ndarray, material: Material, path: Path
 ) -> Iterator[Surface]:
     """One material's polygons as triangles: those with UVs, and those without."""
     at, polygons = 0, defaultdict(list)

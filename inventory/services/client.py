@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 import httpx
@@ -23,9 +23,6 @@ from muntin.files.errors import MuntinError, require
 from muntin.files.parallel import map_chunks
 from muntin.inventory.config import Paid, Service
 from muntin.inventory.services.store import Store
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 AGENT = "Muntin building inventory"
 MAX_BYTES, GIVE_UP, LONGEST_WAIT = 2**29, 10, 300
@@ -55,7 +52,7 @@ class Reply:
     def json(self) -> Any:
         try:
             return json.loads(self.body)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise Again("the reply is not JSON") from None
 
 
@@ -120,7 +117,7 @@ class Endpoint:
         self._pace, self._first, self._next, self._failures = threading.Lock(), threading.Lock(), 0.0, 0
         self._answered = False
 
-    def ask(
+    def ask[Result](
         self,
         url: str,
         read: Callable[[Reply], Result],
@@ -145,12 +142,14 @@ class Endpoint:
                         return attempt()
             return attempt()
 
-    def kept(self, name: str, read: Callable[[Reply], Result]) -> Result | None:
+    def kept[Result](self, name: str, read: Callable[[Reply], Result]) -> Result | None:
         """The reply that was kept under this name, if there is one."""
         kept = self.client.replies.get(_cache_key(name))
         return self._read(Reply(int(kept[:3]), kept[3:]), read) if kept else None
 
-    def each(self, work: Callable[[Item], Result], items: Sequence[Item], doing: str) -> Iterator[Result | Failed]:
+    def each[Item, Result](
+        self, work: Callable[[Item], Result], items: Sequence[Item], doing: str
+    ) -> Iterator[Result | Failed]:
         """`work` on several items at a time, in order."""
 
         def attempt(some: Sequence[Item]) -> list[Result | Failed]:
@@ -161,7 +160,7 @@ class Endpoint:
 
         return map_chunks(attempt, items, 1, self.settings.workers, doing, self.client.stopped.set)
 
-    def _try(
+    def _try[Result](
         self,
         url: str,
         read: Callable[[Reply], Result],
@@ -195,14 +194,14 @@ class Endpoint:
         self._failures += 1
         raise Failed(f"{self.name} failed: {cause}")
 
-    def _read(self, reply: Reply, read: Callable[[Reply], Result]) -> Result:
+    def _read[Result](self, reply: Reply, read: Callable[[Reply], Result]) -> Result:
         if reply.status in (408, 429) or reply.status >= 500:
             raise Again(f"HTTP {reply.status}")
         if reply.status in (401, 402, 403, 406):
             raise Expired if self.key_in == "none" else self.refused(f"HTTP {reply.status}")
         try:
             return read(reply)
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError):
+        except KeyError, IndexError, TypeError, ValueError, AttributeError:
             raise Again(f"the reply (HTTP {reply.status}) is not what this service sends") from None
 
     def refused(self, cause: str) -> Refused:

@@ -25,7 +25,7 @@ class Calibration:
     stretch: float = 1.0
 
     @classmethod
-    def fit(cls, column: Column, forecast: np.ndarray, asked: np.ndarray, gap_sizes: np.ndarray) -> "Calibration":
+    def fit(cls, column: Column, forecast: np.ndarray, asked: np.ndarray, gap_sizes: np.ndarray) -> Calibration:
         """A few large gaps are right or wrong as wholes, so their intervals aim half a standard error higher."""
         found, mine = cls(column), (np.arange(len(asked)), column.codes[asked])
         if column.discrete:
@@ -44,7 +44,7 @@ class Calibration:
             found = found._widened(wide)
         return found
 
-    def _widened(self, width: float) -> "Calibration":
+    def _widened(self, width: float) -> Calibration:
         # Whole numbers lie on an interval's ends so often that the usual tails would hold far more than 90%.
         return Calibration(self.column, self.power, 0.4 * (1 - width) ** 2, 0.3 * 30**width)
 

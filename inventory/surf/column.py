@@ -27,7 +27,7 @@ class Column:
     numeric: bool
 
     @classmethod
-    def of(cls, values: pd.Series) -> "Column":
+    def of(cls, values: pd.Series) -> Column:
         """From a series of numbers, or of anything else as classes."""
         numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
         codes, levels = pd.factorize(values.astype(float) if numeric else values, sort=True)

@@ -28,7 +28,7 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.donors)
 
-    def __getitem__(self, some: np.ndarray | slice) -> "Evidence":
+    def __getitem__(self, some: np.ndarray | slice) -> Evidence:
         return Evidence(
             self.donors[some],
             {name: rows[some] for name, rows in self.forecasts.items()},
@@ -37,7 +37,7 @@ class Evidence:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
+    def joined(cls, parts: Sequence[Evidence]) -> Evidence:
         said = {name: np.vstack([part.forecasts[name] for part in parts]) for name in parts[0].forecasts}
         own, features = np.vstack([part.own for part in parts]), np.vstack([part.features for part in parts])
         return cls(Donors.joined([part.donors for part in parts]), said, own, features)

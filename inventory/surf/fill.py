@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -19,7 +19,6 @@ from muntin.inventory.surf.kriging import Variogram
 from muntin.inventory.surf.town import Town
 
 Method = Literal["blend", "kriging", "neural", "neighbours", "all"]
-Result = TypeVar("Result")
 Learner = Callable[[Evidence], np.ndarray]
 
 BLENDED = ("neighbours", "kriging", "alike", "boosting", "direct")
@@ -110,18 +109,18 @@ def fill(town: Town, column: Column, gaps: np.ndarray, method: Method = "blend",
     return Filled(column, town.places[gaps], forecasts.best(column, forecast), parts, forecast, errors, report)
 
 
-def _in_chunks(count: int, work: Callable[[slice], Result], doing: str | None = None) -> Iterator[Result]:
+def _in_chunks[Result](count: int, work: Callable[[slice], Result], doing: str | None = None) -> Iterator[Result]:
     starts = range(0, count, ROWS)
     return map_chunks(
         lambda some: [work(slice(start, start + ROWS)) for start in some], starts, 1, min(cores(), 8), doing
     )
 
 
-def _each(work: Callable[[Any], Result], rows: Donors | Evidence) -> Iterator[Result]:
+def _each[Result](work: Callable[[Any], Result], rows: Donors | Evidence) -> Iterator[Result]:
     return _in_chunks(len(rows), lambda some: work(rows[some]))
 
 
-def _ask(
+def _ask[Result](
     finder: Finder,
     trial: Trial,
     then: Callable[[Donors], Result],

@@ -19,7 +19,7 @@ class Variogram:
     reaches: np.ndarray
 
     @classmethod
-    def fit(cls, places: np.ndarray, donors: np.ndarray, signals: np.ndarray, rng: np.random.Generator) -> "Variogram":
+    def fit(cls, places: np.ndarray, donors: np.ndarray, signals: np.ndarray, rng: np.random.Generator) -> Variogram:
         """Fit to pairs of near buildings, and of ever thinner samples, so that every distance has its share."""
         lags, halves, pool = [], [], rng.permutation(donors)
         while len(pool) > 1:

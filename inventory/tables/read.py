@@ -41,7 +41,7 @@ def read_table(path: Path, layer: str | None = None) -> pd.DataFrame:
             table = READERS[suffix](path, layer)
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from None
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # Five libraries, each with errors of its own.
         raise InputError(f"{path}: cannot be read ({' '.join(str(error).split())[:200]})") from None

@@ -59,7 +59,7 @@ def test_generated_patches_do_not_move_batch_norm(batch):
     other = copy.deepcopy(task)
     task.losses(batch)
     other.losses(batch | {"noise": batch["noise"] + 1})
-    assert all(map(torch.equal, task.network.buffers(), other.network.buffers()))
+    assert all(map(torch.equal, task.network.buffers(), other.network.buffers(), strict=True))
 
 
 def test_every_weight_learns_under_bf16(batch):

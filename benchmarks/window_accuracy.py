@@ -1,6 +1,6 @@
 """Trains each window recipe through the command line, and scores it on CMP's test façades.
 
-    python benchmarks/window_accuracy.py [cmp] [cmp-no-gan] [rendered] [baseline] --out DIR
+    python benchmarks/window_accuracy.py [cmp] [rendered] [baseline] --out DIR
 
 CMP is read from $MUNTIN_DATA/cmp, or downloaded. Each run starts with an empty cache, so its time includes
 starting Python, rendering and cutting patches. Runs that have a result in DIR are not repeated.
@@ -10,13 +10,13 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import time
 from pathlib import Path
 
+from measure import CLI
+
 from muntin.datamodules.cmp import CMPDataModule
 
-CLI = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
 FIGURES = ("top1", "common_accuracy", "mae", "grid_accuracy", "top_cols_accuracy", "arch_accuracy", "transom_error")
 
 
@@ -30,7 +30,6 @@ def main() -> None:
     cmp = ["--config", "cmp.yaml", f"--data.root={Path(data, 'cmp') if data else CMPDataModule.default_root()}"]
     recipes = {
         "cmp": ["--config", "sgan.yaml", *cmp],
-        "cmp-no-gan": ["--config", "sgan.yaml", *cmp, "--model.adversarial_weight=0"],
         "rendered": ["--config", "sgan.yaml"],
         "baseline": ["--config", "supervised_paper.yaml", *cmp, "--trainer.max_steps=600"],
     }

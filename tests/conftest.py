@@ -267,6 +267,17 @@ class Samples:
             self.picture(seed + i).save(root / f"{name}.png")
         return root
 
+    def own_source(self, checkout, monkeypatch):
+        """The manual's example of a data source and a backbone, with pictures for it, in the working folder."""
+        page = (checkout / "docs" / "architecture.md").read_text(encoding="utf-8")
+        Path("my_source.py").write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+        Path("my_source.yaml").write_text(re.search(r"`(data: .*?)`", page)[1])
+        monkeypatch.syspath_prepend(Path.cwd())
+        monkeypatch.setenv("PYTHONPATH", str(Path.cwd()), prepend=os.pathsep)
+        Path("cut/2x3").mkdir(parents=True)
+        for i in range(3):
+            self.picture(i).save(f"cut/2x3/{i}.png")
+
     def cmp(self, root, numbers=(1, 4, 5, 13)):
         """Each façade has 80 windows, so that some of them meet the packaged labels."""
         (root / "base").mkdir(parents=True)

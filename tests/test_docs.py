@@ -20,14 +20,9 @@ def test_the_grammar_examples(checkout):
     assert Path("window.png").is_file()
 
 
-def test_the_example_source_trains(checkout, samples, muntin, tiny, monkeypatch, tmp_path, capsys):
-    Path("my_source.py").write_text(block(checkout / "docs" / "architecture.md", "python"))
-    Path("my_source.yaml").write_text("data: {class_path: my_source.FolderDataModule}")
-    monkeypatch.syspath_prepend(tmp_path)
-    Path("cut/2x3").mkdir(parents=True)
-    for i in range(3):
-        samples.picture(i).save(f"cut/2x3/{i}.png")
-    muntin("fit", "-c", "sgan.yaml", "-c", "my_source.yaml", "--data.root=cut", *tiny)
+def test_the_example_source_trains_the_example_backbone(checkout, samples, muntin, tiny, monkeypatch, capsys):
+    samples.own_source(checkout, monkeypatch)
+    muntin("fit", "-c", "sgan.yaml", "-c", "my_source.yaml", "--data.root=cut", *tiny, "--model.backbone=thin_resnet")
     assert "1 labelled windows from 1 Folders photograph" in capsys.readouterr().out
 
 

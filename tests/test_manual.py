@@ -22,6 +22,17 @@ MEASURED = ("results", "models")
 PAGES = [page for page in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")))]
 
 
+ROWS = {"backbones": "resnet34-gan", "ablations": "stage1", "labels": "gan-all", "grouping": "gan-alone"}
+ROWS |= {
+    "styles": "unlike-gan",
+    "few_labels": "default",
+    "recipe": "default",
+    "soft_story": "resnet50",
+    "cubes": "unet*",
+}
+"""One row of each experiment. The tests of experiments run the others."""
+
+
 class Reader:
     """A user, with whatever file a command names, who keeps every run short."""
 
@@ -44,6 +55,7 @@ class Reader:
             "buildings.csv": self._buildings,
             "export.zip": lambda: shutil.make_archive("export", "zip", self.data("cvat.yaml")),
             "RUN": lambda: shutil.copytree(self.fixture("classifier" if classes else "trained"), path),
+            "my_source.yaml": lambda: samples.own_source(CHECKOUT, self.fixture("monkeypatch")),
             "OTHER": lambda: samples.labelimg(path, ["a", "b"], seed=50),
             "LSAA_DIR": lambda: samples.lsaa(path),
             **dict.fromkeys(("patches", "FILE_OR_DIR"), lambda: samples.labelimg(path, ["a"])),
@@ -111,7 +123,7 @@ class Reader:
         words = [f"{word}:{self.data('cmp.yaml')}" if word.endswith("+=cmp") else word for word in words]
         if name in ("sweep", "experiment"):
             at = words.index("--") if "--" in words else len(words)
-            few = ["--count=1"] if name == "sweep" else ["--length=0.0001", "--seeds=0"]
+            few = ["--count=1"] if name == "sweep" else ["--length=0.0001", "--seeds=0", f"--rows={ROWS[words[1]]}"]
             return [*words[:at], *few, "--", *words[at + 1 :], *self.shorter(words)]
         if name in ("fit", "fetch") and "--ckpt_path" not in words:
             return [*words, *self.shorter(words)]

@@ -23,13 +23,8 @@ PAGES = [page for page in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*
 
 
 ROWS = {"backbones": "resnet34-gan", "ablations": "stage1", "labels": "gan-all", "grouping": "gan-alone"}
-ROWS |= {
-    "styles": "unlike-gan",
-    "few_labels": "default",
-    "recipe": "default",
-    "soft_story": "resnet50",
-    "cubes": "unet*",
-}
+ROWS |= {"styles": "unlike-gan", "few_labels": "default", "recipe": "default", "soft_story": "resnet50"}
+ROWS |= {"cubes": "unet-parts"}
 """One row of each experiment. The tests of experiments run the others."""
 
 

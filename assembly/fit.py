@@ -38,7 +38,7 @@ def fit_heights(views: list[View], cameras: list[Camera]) -> Fit:
     columns, possible = _Columns(bundles, block), heights.copy()
     for _ in range(8):
         before = heights.copy()
-        for column in np.argsort(-heights, stable=True):
+        for column in np.argsort(-heights, stable=True).tolist():
             costs = columns.costs(heights, column)
             alike = costs <= costs.min() + PROOF
             heights[column] = alike.argmax()

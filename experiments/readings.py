@@ -8,6 +8,7 @@ from muntin.datamodules.pool import Part
 from muntin.datamodules.splits import split
 from muntin.experiments.lab import Figures, Run
 from muntin.files.checkpoints import read_checkpoint
+from muntin.files.errors import require
 from muntin.lightning_modules.window_scores import score_windows
 from muntin.networks import Tensors
 from muntin.networks.hardware import find_devices
@@ -36,6 +37,7 @@ class Readings:
     def read(self, mask: np.ndarray) -> tuple[Tensors, Tensors, Figures]:
         """The answers for the labelled ones of these windows, their labels, and what a result says about them."""
         part = Part(self.data.source, self.store, np.flatnonzero(mask & self.store.labelled))
+        require(len(part), f"{self.data.root}: too few labels, so that none is left for this row to score")
         about = self._about | {"scored_on": self.data.feed.score_on("test", part), "count": len(part)}
         truth = self.data.feed.examples("test", np.arange(len(part)))
         answers = [self._reader(some.to(self._device)) for some in truth["image"].split(self.data.eval_batch_size)]

@@ -68,7 +68,7 @@ def _pattern(rng: Generator, wood: np.ndarray) -> np.ndarray:
 def _clutter(rng: Generator, picture: np.ndarray, wood: np.ndarray) -> None:
     side, colour = len(picture), _colour(rng, wood)
     centre, size = rng.uniform(0, side, 2), side * np.exp(rng.uniform(-4.5, -1, 2))
-    box = (tuple(centre), tuple(size), rng.choice([0, rng.uniform(0, 180)]))
+    box = (tuple(centre), tuple(size), float(rng.choice([0, rng.uniform(0, 180)])))
     if rng.random() < 0.35:
         cv2.ellipse(picture, box, colour.tolist(), -1)
         return

@@ -83,6 +83,7 @@ def degrees(x: float, y: float) -> tuple[float, float]:
 def write_example(folder: Path) -> Path:
     """Write the town, and return its config."""
     require(not folder.exists() or not any(folder.iterdir()), f"{folder}: it is not empty; give another --out")
+    require(folder.resolve() != Path.cwd(), f"{folder}: the working folder cannot be replaced; give --out a new one")
     rng = np.random.default_rng(0)
     town = houses(rng)
     with replacing(folder.absolute()) as scratch:

@@ -156,7 +156,7 @@ class SGANTask(ScheduledTask):
         self._noise = torch.Generator(self.device)
         if path := self.settings.teacher:
             teacher = WindowNet.from_checkpoint(read_checkpoint(path), path)
-            self._answering = [teacher.to(self.device, memory_format=torch.channels_last)]
+            self._answering = [teacher.to(self.device).to(memory_format=torch.channels_last)]
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
         batch = batch | {"done": torch.full((), self.done, device=self.device)}

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from muntin.inventory.commands import example
+
 CHECKOUT = Path(__file__).parents[1]
 
 
@@ -46,7 +48,7 @@ class Reader:
             "more_photos": lambda: self.street.photo(path / "wall.jpg"),
             "city.gml": lambda: self.street.citygml(Path()).rename(path),
             "city": self._city,
-            "city.yaml": lambda: self.fixture("muntin")("inventory", "example", "--out=."),
+            "city.yaml": lambda: shutil.copytree(example("town").parent, ".", dirs_exist_ok=True),
             "buildings.csv": self._buildings,
             "export.zip": lambda: shutil.make_archive("export", "zip", self.data("cvat.yaml")),
             "RUN": lambda: shutil.copytree(self.fixture("classifier" if classes else "trained"), path),
@@ -96,6 +98,7 @@ class Reader:
         kept += ["--model.pretrained", "--data.side"] * ("--model.cubes" in text)
         options = [option for option in self.fixture(task) if option.partition("=")[0] not in kept]
         options = [option for option in options if "epoch_steps" not in option or words[0] != "experiment"]
+        options += ["--data.labels_per_type=1"] * (words[0] == "experiment" and task == "tiny")
         return [*options, "--trainer.max_epochs=1", *(["--trainer.devices=1"] if "--trainer.devices" in words else [])]
 
     def types(self, words):

@@ -102,6 +102,7 @@ def _run(search: SweepFile, trials: list[Trial], count: int, slots: list[dict[st
             save()
         return None if parameters is None else trials[-1]
 
+    trial: Trial | None
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         while True:

@@ -43,6 +43,10 @@ def with_truth(table):
     return table.join(truth.add_prefix("true_"), on=table["address"].str.upper().str.rpartition(" ")[0])
 
 
+def test_the_example_leaves_the_working_folder_in_place(refused):
+    assert "the working folder" in refused("inventory", "example", "--out=.") and Path.cwd().is_dir()
+
+
 def test_the_town_is_read_as_it_was_made(exampleton):
     out = exampleton / "out"
     found, summary = with_truth(pd.read_csv(out / "inventory.csv")), json.loads((out / "summary.json").read_text())

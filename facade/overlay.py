@@ -27,6 +27,20 @@ def colour_of(cluster: Cluster) -> str:
     return f"#{bytes(round(255 * part) for part in colorsys.hsv_to_rgb(hue_of(cluster.id), 0.65, 1)).hex()}"
 
 
+def shown_box(
+    instance: Instance, cluster: Cluster, metres: Sequence[float], pixels: Sequence[float]
+) -> np.ndarray | None:
+    """In pixels: where the window was seen, or where it is built if someone has moved or added it."""
+    seen = np.array(instance.box) if instance.box else None
+    if not instance.transform:
+        return seen
+    (x, y), density = instance.transform.centre, np.divide(pixels, metres)
+    centre = np.array([x, metres[1] - y]) * density
+    half = np.multiply((cluster.grammar.width, cluster.grammar.height), instance.transform.scale) * density / 2
+    built = np.r_[centre - half, centre + half]
+    return seen if seen is not None and (np.abs(built - seen) < np.tile(half, 2) / 2).all() else built
+
+
 class Overlay:
     """Keeps the walls with the most windows."""
 
@@ -50,8 +64,9 @@ class Overlay:
         drawn = picture.resize([max(round(side * scale), 1) for side in picture.size], reducing_gap=2)
         pen, step = ImageDraw.Draw(drawn), np.tile(np.divide(drawn.size, wall.pixels or picture.size), 2)
         for instance in instances:
-            if instance.box:
-                cluster, (x0, y0, x1, y1) = clusters[instance.cluster], np.multiply(instance.box, step).tolist()
+            cluster = clusters[instance.cluster]
+            if (box := shown_box(instance, cluster, wall.size, wall.pixels or picture.size)) is not None:
+                x0, y0, x1, y1 = (box * step).tolist()
                 colour = colour_of(cluster)
                 plain = cluster.structure is cluster.guess
                 draw_structure(

@@ -14,7 +14,7 @@ def summary(result: Result, settings: Settings) -> str:
     illegible = {cluster.id for cluster in scene.clusters if not cluster.legible}
     line = f"{counted(len(scene.instances), 'window')} in {counted(len(scene.clusters), 'cluster')}"
     if plain := sum(instance.cluster in illegible for instance in scene.instances):
-        line += f", {plain:,} illegible"
+        line += f", {counted(plain, 'window')} illegible"
     if settings.given.files and not result.given:
         notes = ["no label file, so the detector found its windows", *notes]
     if scene.source.kind == "photo":

@@ -100,7 +100,7 @@ class City:
             f"{place or 'none'} {count:,}" for place, count in found.buildings["place"].value_counts().items()
         )
         log.info(
-            "Merged %s into %s. Places: %s",
+            "Merged %s into %s. Placed by: %s",
             counted(len(rows), "row"),
             counted(len(found.buildings), "building"),
             places,

@@ -39,8 +39,8 @@ def screen(buildings: pd.DataFrame, pictures: pd.DataFrame, seen: Seen) -> pd.Da
     table["probability"] = answers["probability"].astype(float).where(usable)
     table["picture"], table["picture_date"] = ("pictures/" + street["file"]).where(street["file"] != ""), street["date"]
     order = pd.DataFrame(
-        {"status": table["status"].map(STATUSES.index), "chance": -table["probability"].mask(listed, 2)}
+        {"status": table["status"].map(STATUSES.index), "unlisted": ~listed, "chance": -table["probability"]}
     )
-    table = table.loc[order.sort_values(["status", "chance"], kind="stable").index].reset_index()
+    table = table.loc[order.sort_values(list(order), kind="stable").index].reset_index()
     columns = ["id", "status", "probability", "reason", "retrofit", "address", "lon", "lat", "picture", "picture_date"]
     return table[columns].set_axis(pd.RangeIndex(1, len(table) + 1, name="rank")).reset_index()

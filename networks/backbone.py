@@ -5,6 +5,7 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -78,11 +79,19 @@ class NoRandomWeights(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+def cached_weights(name: str) -> dict[str, Any]:
+    """Options for timm that take a model's weights from Hugging Face's cache, if there, without asking the hub."""
+    source = getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
+    file = source and try_to_load_from_cache(source, "model.safetensors")
+    return {"pretrained_cfg_overlay": {"file": file, "custom_load": False}} if isinstance(file, str) else {}
+
+
 def create_model(name: str, side: int, stages: Sequence[int], pretrained: bool) -> Any:
     """A timm model that gives these entries of its feature list, or with none, the whole model without its head."""
-    require(timm.is_model(name), f"--model.backbone: timm has no model named {name!r}")
+    require(timm.is_model(name), f"timm has no backbone named {name!r}. If it is your own, import its module first")
     options: dict[str, Any] = {"features_only": True, "out_indices": list(stages)} if stages else {"num_classes": 0}
     try:
+        options |= cached_weights(name) if pretrained else {}
         try:
             model: nn.Module = timm.create_model(name, pretrained, img_size=side, **options)
         except TypeError:  # Only models with a fixed input size take one.

@@ -158,10 +158,16 @@ def _build(name: str, encoder: str, stride: int, dropout: Dropout, inputs: int, 
         )
     import timm
 
+    from muntin.networks.backbone import cached_weights
+
     options: dict[str, Any] = {"features_only": True, "in_chans": inputs, "out_indices": (1, 2, 3, 4)}
     if name == "pspnet":
         options |= {"out_indices": (-1,)} | ({"output_stride": stride} if stride < 32 else {})
-    features = _from_library(encoder, pretrained, lambda: timm.create_model(encoder, pretrained, **options))
+    features = _from_library(
+        encoder,
+        pretrained,
+        lambda: timm.create_model(encoder, pretrained, **options, **cached_weights(encoder) if pretrained else {}),
+    )
     widths = features.feature_info.channels()
     if name == "pspnet":
         return PSPNet(features, widths[0], outputs, 1 if stride == 8 else stride // 4)

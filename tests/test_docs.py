@@ -7,6 +7,7 @@ from muntin.assembly.rig import Rig
 from muntin.grammar.structure import Structure
 from muntin.grammar.window import Window
 from muntin.inventory.config import read_config
+from muntin.training.sweep_file import SweepFile
 
 
 def block(page, language):
@@ -24,6 +25,11 @@ def test_the_example_source_trains_the_example_backbone(checkout, samples, munti
     samples.own_source(checkout, monkeypatch)
     muntin("fit", "-c", "sgan.yaml", "-c", "my_source.yaml", "--data.root=cut", *tiny, "--model.backbone=thin_resnet")
     assert "1 labelled windows from 1 Folders photograph" in capsys.readouterr().out
+
+
+def test_the_example_sweep_is_read(checkout):
+    Path("mine.yaml").write_text(block(checkout / "docs" / "training.md", "yaml"))
+    assert SweepFile("mine.yaml").suggest([]) == {"model.init_args.backbone": "resnet18.tv_in1k"}
 
 
 def test_the_cube_examples(checkout):

@@ -98,7 +98,7 @@ class Reader:
         kept += ["--model.pretrained", "--data.side"] * ("--model.cubes" in text)
         options = [option for option in self.fixture(task) if option.partition("=")[0] not in kept]
         options = [option for option in options if "epoch_steps" not in option or words[0] != "experiment"]
-        options += ["--data.labels_per_type=1"] * (words[0] == "experiment" and task == "tiny")
+        options += ["--data.labels_per_type=2"] * (words[0] == "experiment" and task == "tiny")
         return [*options, "--trainer.max_epochs=1", *(["--trainer.devices=1"] if "--trainer.devices" in words else [])]
 
     def types(self, words):

@@ -102,12 +102,11 @@ def _run(search: SweepFile, trials: list[Trial], count: int, slots: list[dict[st
             save()
         return None if parameters is None else trials[-1]
 
-    trial: Trial | None
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         while True:
-            while len(running) < len(slots) and (trial := next_trial()):
-                slot = min(set(range(len(slots))) - set(running))
+            while len(running) < len(slots) and (found := next_trial()):
+                trial, slot = found, min(set(range(len(slots))) - set(running))
                 command = [sys.executable, CLI, *search.arguments(trial.parameters), f"--out={folder / trial.name}"]
                 log.info("%s of %d: %s", trial.name, count, json.dumps(trial.parameters))
                 with (folder / f"{trial.name}.log").open("ab") as output:

@@ -32,8 +32,9 @@ class SweepFile:
             self.config: dict[str, Any] = yaml.load(self.path.read_bytes(), _Loader)
         except yaml.YAMLError as error:
             raise not_yaml(self.path, error) from None
-        is_sweep = isinstance(self.config, dict) and {"method", "metric", "parameters", "command"} <= set(self.config)
-        require(is_sweep, f"{self.path}: a sweep file needs method, metric, parameters and command")
+        given = self.config if isinstance(self.config, dict) else {}
+        lacking = ", ".join(key for key in ("method", "metric", "parameters", "command") if key not in given)
+        require(not lacking, f"{self.path}: a sweep file needs {lacking}; see the manual's page on training")
         try:
             violations = schema_violations_from_proposed_config(self.config)
         except (ValueError, TypeError, LookupError, AttributeError) as error:  # It trusts the file's shape.

@@ -13,6 +13,7 @@ from PIL import Image
 from muntin.facade.colours import materials
 from muntin.facade.eyes import Eyes
 from muntin.facade.facade import facade
+from muntin.facade.overlay import shown_box
 from muntin.facade.photo import straightened
 from muntin.facade.scene import Scene
 from muntin.files.voc import read_voc
@@ -160,6 +161,22 @@ def test_corners_straighten_a_slanted_photo(muntin, street, rows):
     for order in ([0, 1, 2, 3], [3, 2, 1, 0], [1, 2, 3, 0]):
         again = np.asarray(straightened(photo, corners[order].astype(float), None, Path()), float)
         assert np.abs(again - np.asarray(picture)).mean() < 4
+
+
+def test_the_overlay_shows_a_moved_or_added_window_where_it_is_built(muntin, street):
+    muntin("facade", street.photo(), "--out", "out")
+    scene = Scene.load("out/wall.scene.json")
+    (wall,), (cluster,), first = scene.walls, scene.clusters, scene.instances[0]
+
+    def shown(instance):
+        return shown_box(instance, cluster, wall.size, wall.pixels)
+
+    assert all(tuple(shown(instance)) == instance.box for instance in scene.instances)
+    added = shown(first.model_copy(update={"box": None}))
+    assert added == pytest.approx(first.box, abs=6)
+    x, y = first.transform.centre
+    moved = first.model_copy(update={"transform": first.transform.model_copy(update={"centre": (x + 2, y)})})
+    assert shown(moved) == pytest.approx(added + np.array([2, 0, 2, 0]) * wall.pixels[0] / wall.size[0])
 
 
 def test_an_edit_to_a_cluster_rebuilds_every_copy(muntin, refused, street, rows):

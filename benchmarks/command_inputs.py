@@ -28,8 +28,9 @@ def _copy(picture: Path, to: Path) -> None:
 
 
 def cmp(folder: Path, count: int) -> None:
-    """CMP's façades. Those beyond its 378 are copies without labels."""
-    for number, photo in enumerate(islice(cycle(sorted(DATA.glob("cmp/base/*.jpg"))), count), 1):
+    """CMP's façades. Those beyond its 378 are copies without labels, on the same side of the split."""
+    for place, photo in enumerate(islice(cycle(sorted(DATA.glob("cmp/base/*.jpg"))), count)):
+        number = place // 378 * 380 + place % 378 + 1
         _copy(photo, folder / f"cmp_b{number:04}.jpg")
         shutil.copyfile(photo.with_suffix(".xml"), folder / f"cmp_b{number:04}.xml")
 

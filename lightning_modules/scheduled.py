@@ -9,8 +9,7 @@ from torch import Tensor
 from muntin.files.errors import require
 from muntin.lightning_modules.base import BaseTask
 from muntin.networks import Tensors
-from muntin.networks.cuda_graph import Graphed, graphed_gradients
-from muntin.networks.muon import Muon
+from muntin.networks.cuda_graph import GraphedGradients
 
 
 class ScheduledTask(BaseTask):
@@ -21,7 +20,7 @@ class ScheduledTask(BaseTask):
     def __init__(self) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self._graph: Graphed | None = None
+        self._graph: GraphedGradients | None = None
         self._seed = torch.initial_seed()
 
     def losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:
@@ -43,14 +42,10 @@ class ScheduledTask(BaseTask):
         )
         self._steps, self._graph = self.trainer.estimated_stepping_batches, None
         require(0 < self._steps < math.inf, "the schedule needs an end: set --trainer.max_epochs or max_steps")
-        self._graphed = self.settings.cuda_graph and self.device.type == "cuda" and self.trainer.world_size == 1
-        for optimizer in self.trainer.optimizers:
-            if isinstance(optimizer, Muon):
-                optimizer.graphed = self._graphed
 
     def training_step(self, batch: Tensors, batch_idx: int) -> None:
-        if self._graphed:
-            self._graph = self._graph or graphed_gradients(self.compute_gradients, self, batch)
+        if self.settings.cuda_graph and self.device.type == "cuda" and self.trainer.world_size == 1:
+            self._graph = self._graph or GraphedGradients(self.compute_gradients, self, batch)
             losses = self._graph(batch)
         else:
             self.zero_grad()

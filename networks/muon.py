@@ -7,41 +7,32 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from muntin.networks.cuda_graph import Graphed, graphed_for_each
-
 
 class Muon(torch.optim.Optimizer):
     """Steps have the size of AdamW's, so both take one learning rate.
 
     torch's own takes no convolutions, works layer by layer, and always computes in bf16, which most CPUs emulate.
-
-    Attributes:
-        graphed: Replay the costly part as a CUDA graph. The same weights must then have gradients at every step.
     """
 
     def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float, momentum: float = 0.9) -> None:
         super().__init__(weights, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
-        self.graphed = False
-        self._graph: Graphed | None = None
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         if closure:
             closure()
-        (group,), alike, ahead = self.param_groups, defaultdict(list), {}
-        for weight in group["params"]:
-            if weight.grad is not None:
-                alike[str(weight.shape)].append(weight)
-        for shape, weights in alike.items():
-            gradients, state = torch.stack([weight.grad for weight in weights]), self.state[weights[0]]
-            momenta = state["momenta"] = state.get("momenta", gradients).lerp(gradients, 1 - group["momentum"])
-            ahead[shape] = gradients.lerp(momenta, group["momentum"])
-        if self.graphed:
-            self._graph = self._graph or graphed_for_each(_steps, ahead)
-        steps = self._graph(ahead) if self._graph else {shape: _steps(stack) for shape, stack in ahead.items()}
-        if weights := [weight for some in alike.values() for weight in some]:
-            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(weights, [step for shape in alike for step in steps[shape]], alpha=-group["lr"])
+        for group in self.param_groups:
+            alike = defaultdict(list)
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    alike[weight.shape].append(weight)
+            for weights in alike.values():
+                gradients, state = torch.stack([weight.grad for weight in weights]), self.state[weights[0]]
+                momenta = state["momenta"] = state.get("momenta", gradients).lerp(gradients, 1 - group["momentum"])
+                steps = _orthogonal(gradients.lerp(momenta, group["momentum"]).flatten(2))
+                steps = (steps * (0.2 * max(steps.shape[1:]) ** 0.5)).reshape(gradients.shape)
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_add_(weights, steps.unbind(), alpha=-group["lr"])
 
 
 def optimizers_for(
@@ -55,12 +46,6 @@ def optimizers_for(
     others: list[dict[str, Any]] = [{"params": groups["decayed"]}, {"params": groups["plain"], "weight_decay": 0.0}]
     adam = torch.optim.AdamW(others, lr, weight_decay=decay, fused=True)
     return [adam, Muon(groups["muon"], lr, decay)] if inner else [adam]
-
-
-def _steps(momenta: Tensor) -> Tensor:
-    """For a stack of layers. Each step is laid out like its momentum, so that one kernel can add them all."""
-    steps = _orthogonal(momenta.flatten(2))
-    return torch.mul(steps.reshape(momenta.shape), 0.2 * max(steps.shape[1:]) ** 0.5, out=torch.empty_like(momenta))
 
 
 def _orthogonal(matrices: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ class Reader:
     def data(self, config):
         root = Path("data", config).with_suffix("").absolute()
         makers = {
-            "cmp.yaml": lambda: self.samples.cmp(root, (1, 4, 5, 10, 13)),
+            "cmp.yaml": lambda: self.samples.cmp(root, (1, 4, 5, 10, 13, 23, 33, 43, 53)),
             "labelimg.yaml": lambda: self.samples.labelimg(root, list("abcd")),
             "cvat.yaml": lambda: self.samples.cvat(root, {"train": 2, "val": 1, "test": 1}),
             "soft_story.yaml": lambda: self.samples.streets(root, (12, 12)),

@@ -8,7 +8,8 @@ on; --again measures the chosen rows anew. Use an idle machine. The inputs are m
 Each run is a fresh process with an empty Muntin cache. Pretrained weights are on disk, and Python's bytecode is
 compiled, as pip leaves it. The large input is ten times the usual one. Training takes two steps at either size, so that
 a row shows what grows with the data. Classifiers have the small DINOv2 at 28 pixels a side; classifier_speed.py times
-the default one. No web service is asked. `studio` is timed until it has sent its first page.
+the default one. No web service is asked. `studio` is timed until it has sent its first page, which for labels follows a
+first round with the default backbone.
 """
 
 import argparse

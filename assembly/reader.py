@@ -15,6 +15,7 @@ from muntin.files.parallel import map_ahead
 from muntin.files.picture_labels import in_order
 from muntin.files.pictures import SUFFIXES
 from muntin.grammar.house import CLASSES
+from muntin.networks.frozen import frozen
 from muntin.networks.hardware import find_devices, keep_freed_memory
 from muntin.networks.segmenter import Segmenter
 
@@ -26,7 +27,7 @@ class HouseReader:
 
     def __init__(self, ckpt_path: str, device: str | None) -> None:
         checkpoint = read_checkpoint(ckpt_path)
-        network = Segmenter.from_checkpoint(checkpoint, ckpt_path)
+        network = frozen(Segmenter.from_checkpoint(checkpoint, ckpt_path))
         fits = network.cubes and not network.stretch and {name.lower() for name in network.classes} == set(CLASSES)
         require(fits, f"{ckpt_path}: plan needs a network that was trained with --model.cubes true, on the four parts")
         keep_freed_memory()

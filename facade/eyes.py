@@ -11,6 +11,7 @@ from muntin.files.errors import require
 from muntin.files.pictures import cut
 from muntin.grammar.structure import PATCH
 from muntin.networks.detector import Detector
+from muntin.networks.frozen import frozen
 from muntin.networks.hardware import fast_precision
 from muntin.networks.inference import as_pictures, device_of
 from muntin.networks.window_heads import MAX_COUNT, StructureHead
@@ -31,6 +32,7 @@ class Eyes(nn.Module):
         self.reader = WindowNet.from_checkpoint(read_checkpoint(reader), reader).to(memory_format=torch.channels_last)
         whole = isinstance(self.reader.head, StructureHead) and self.reader.classifies and self.reader.regresses
         require(whole, f"{reader}: facade needs a reader with --model.head structure that learnt both, as sgan.yaml's")
+        frozen(self)
 
     def find(self, pixels: np.ndarray, scale: float | None = None) -> np.ndarray:
         """The windows' boxes in whole pixels, row by row. `scale` is one that is known to suit them."""

@@ -47,7 +47,7 @@ def read_picture(path: Path, enough: int | None = None) -> Image.Image:
     picture = open_picture(path, enough)
     if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255.
         picture, picture.info = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8)), picture.info
-    return picture.convert("RGB")
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 def open_picture(path: Path | IO[bytes], enough: int | None = None, upright: bool = True) -> Image.Image:

@@ -88,7 +88,10 @@ def cached_weights(name: str) -> dict[str, Any]:
 
 def create_model(name: str, side: int, stages: Sequence[int], pretrained: bool) -> Any:
     """A timm model that gives these entries of its feature list, or with none, the whole model without its head."""
-    require(timm.is_model(name), f"timm has no backbone named {name!r}. If it is your own, import its module first")
+    require(
+        timm.is_model(name),
+        f"timm has no model named {name!r}. For your own, import its module first",
+    )
     options: dict[str, Any] = {"features_only": True, "out_indices": list(stages)} if stages else {"num_classes": 0}
     try:
         options |= cached_weights(name) if pretrained else {}

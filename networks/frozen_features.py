@@ -7,7 +7,7 @@ import numpy as np
 
 from muntin.files.cache import digest
 from muntin.files.memo import Memo
-from muntin.networks.inference import as_pictures, run_batches
+from muntin.networks.inference import as_pictures, batch_sizes_for, run_batches
 from muntin.networks.pooled_backbone import VERSION, PooledBackbone
 
 LARGEST = float(np.finfo(np.float16).max)
@@ -36,7 +36,10 @@ class FrozenFeatures:
             return list(backbone(as_pictures(pixels, backbone)).clamp(-LARGEST, LARGEST).half().cpu().numpy())
 
         self.backbone.eval()
+        sizes = batch_sizes_for(self.backbone.side)
         return self.memo.get(
             np.where(flips, ~digests, digests),
-            lambda missing: run_batches([self.backbone], missing.tolist(), load, look, "Looking" * (len(missing) > 64)),
+            lambda missing: run_batches(
+                [self.backbone], missing.tolist(), load, look, "Looking" * (len(missing) > 64), sizes
+            ),
         )

@@ -49,6 +49,11 @@ def run_batches[Network: nn.Module, Item, Loaded, Result](
         torch.set_num_threads(threads)
 
 
+def batch_sizes_for(side: int) -> tuple[int, int]:
+    """For `run_batches`. Small pictures come in larger batches on a CPU, or reading the weights would take the time."""
+    return min(max(2 * 168**2 // side**2, 2), 32), 32
+
+
 def device_of(network: nn.Module) -> torch.device:
     return next(network.buffers()).device
 

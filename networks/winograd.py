@@ -13,8 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 SIDES = (2, 4, 8, 16)
+
+WIDE = 96
+"""From this many channels, a frozen layer gains on maps of any size."""
 
 _shared: ContextVar[dict[tuple[nn.Module, int], Tensor]] = ContextVar("transformed filters")
 
@@ -23,7 +27,7 @@ def use_winograd(network: nn.Module) -> None:
     """Switch over the layers that gain by it. Their weights and the state dict stay as they are."""
     for layer in network.modules():
         if type(layer) is nn.Conv2d and _is_plain(layer, 3, 1):
-            layer.__class__ = _Conv
+            layer.__class__ = WinogradConv
         elif type(layer) is nn.ConvTranspose2d and _is_plain(layer, 4, 2):
             layer.__class__ = _ConvTranspose
 
@@ -44,17 +48,27 @@ def _is_plain(layer: nn.Conv2d | nn.ConvTranspose2d, kernel: int, stride: int) -
     return wide and shape == ((kernel, kernel), (stride, stride), (1, 1), (1, 1), (0, 0))
 
 
+def _suits(x: Tensor) -> bool:
+    eager = not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
+    return eager and x.device.type == "cpu" and x.dtype == torch.float32
+
+
 def _gains(x: Tensor) -> bool:
-    if torch.compiler.is_compiling() or x.device.type != "cpu" or torch.is_autocast_enabled("cpu"):
-        return False
     n, _, h, w = x.shape
     # The weights' transform has a fixed cost, which a small batch does not repay.
-    return x.dtype == torch.float32 and h == w and h in SIDES and n * max(1, h // 4) ** 2 >= 24
+    return _suits(x) and h == w and h in SIDES and n * max(1, h // 4) ** 2 >= 24
 
 
-class _Conv(nn.Conv2d):
+class WinogradConv(nn.Conv2d):
+    """Once its weights are final, give it `filters` in which to keep their transforms."""
+
+    filters: dict[tuple[nn.Module, int], Tensor] | None = None
+
     def forward(self, input: Tensor) -> Tensor:
-        return _convolve(self, input) if _gains(input) else super().forward(input)
+        if _gains(input):
+            return _convolve(self, input)
+        large = self.filters is not None and self.in_channels >= WIDE and min(input.shape[2:]) >= 16
+        return _convolve_tiles(self, input) if large and _suits(input) else super().forward(input)
 
 
 class _ConvTranspose(nn.ConvTranspose2d):
@@ -62,16 +76,41 @@ class _ConvTranspose(nn.ConvTranspose2d):
         return _convolve(self, input) if _gains(input) and not output_size else super().forward(input, output_size)
 
 
-def _convolve(layer: _Conv | _ConvTranspose, x: Tensor) -> Tensor:
-    into, taps, back = _matrices(x.shape[2], layer.kernel_size[0])
-    tiles = _Transform.apply(x.permute(0, 2, 3, 1), into, True)
-    kept, key = _shared.get({}), (layer, x.shape[2])
+def _filters(layer: WinogradConv | _ConvTranspose, side: int) -> Tensor:
+    """The (points², inputs, outputs) transformed weights."""
+    own, key = getattr(layer, "filters", None), (layer, min(side, 4))
+    kept = _shared.get({}) if own is None else own
     if key not in kept:
+        taps = _matrices(side, layer.kernel_size[0])[1]
         weight = layer.weight if layer.transposed else layer.weight.transpose(0, 1)
-        kept[key] = _each(taps, weight.permute(0, 2, 3, 1).flatten(1, 2).contiguous()).transpose(0, 1)
-    products = torch.bmm(tiles, kept[key])
+        filters = _each(taps, weight.permute(0, 2, 3, 1).flatten(1, 2).contiguous()).transpose(0, 1)
+        kept[key] = filters if own is None else filters.contiguous()
+    return kept[key]
+
+
+def _convolve(layer: WinogradConv | _ConvTranspose, x: Tensor) -> Tensor:
+    into, _, back = _matrices(x.shape[2], layer.kernel_size[0])
+    products = torch.bmm(_Transform.apply(x.permute(0, 2, 3, 1), into, True), _filters(layer, x.shape[2]))
     y: Tensor = _Transform.apply(products, back, False).permute(0, 3, 1, 2)
     return y if layer.bias is None else y + layer.bias[:, None, None]
+
+
+def _convolve_tiles(layer: WinogradConv, x: Tensor) -> Tensor:
+    """For a map of any size, cut into overlapping tiles of 6×6 that each give 4×4 outputs."""
+    n, channels, h, w = x.shape
+    padded = functional.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1 + -w % 4, 1, 1 + -h % 4))
+    tiles = padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(0, 1, 2, 4, 5, 3)
+    into, back = _tile_matrices()
+    products = torch.bmm(_each(into, tiles.reshape(-1, 36, channels)).transpose(0, 1), _filters(layer, 4))
+    y = _each(back, products.transpose(0, 1))
+    y = (y if layer.bias is None else y.add_(layer.bias)).view(*tiles.shape[:3], 4, 4, -1).transpose(2, 3)
+    return y.reshape(n, h + -h % 4, w + -w % 4, -1)[:, :h, :w].contiguous().permute(0, 3, 1, 2)
+
+
+@cache
+def _tile_matrices() -> tuple[Tensor, Tensor]:
+    b, _, a = _toom_cook(4, 3)
+    return torch.tensor(np.kron(b, b)).float(), torch.tensor(np.kron(a, a).T).float().contiguous()
 
 
 def _toom_cook(outputs: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,29 +5,44 @@ import runpy
 import shlex
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from muntin.cli import main
 from muntin.inventory.commands import example
 
 CHECKOUT = Path(__file__).parents[1]
+README = CHECKOUT / "README.md"
 
 
 def commands_of(page):
+    """A page that only repeats the README has none."""
     blocks = re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     lines = re.split(r"\n|&&", "".join(blocks).replace("\\\n", "").replace("python cli.py", "muntin"))
-    return [words[1:] for line in lines if (words := shlex.split(line, comments=True))[:1] == ["muntin"]]
+    found = [words[1:] for line in lines if (words := shlex.split(line, comments=True))[:1] == ["muntin"]]
+    return [] if page.stem != "README" and all(words in commands_of(README) for words in found) else found
 
 
 # The commands of the results and the model cards are long runs on real data.
 MEASURED = ("results", "models")
-PAGES = [page for page in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")))]
+PAGES = [page for page in (README, *sorted(CHECKOUT.glob("docs/*.md")))]
 
 
 ROWS = {"backbones": "resnet34-gan", "ablations": "stage1", "labels": "gan-all", "grouping": "gan-alone"}
 ROWS |= {"styles": "unlike-gan", "few_labels": "default", "recipe": "default", "soft_story": "resnet50"}
 ROWS |= {"cubes": "unet-parts"}
 """One row of each experiment. The tests of experiments run the others."""
+
+
+class Trial:
+    """A sweep's trial in this process, which saves starting another."""
+
+    def __init__(self, command, **_):
+        self.returncode = main([str(word) for word in command[2:]])
+
+    def poll(self):
+        return self.returncode
 
 
 class Reader:
@@ -136,7 +151,7 @@ class Reader:
 def test_the_commands_run(page, request, muntin, monkeypatch):
     reader, served = Reader(page, request), []
     monkeypatch.setattr("muntin.studio.server.serve", lambda *given: served.append(given))
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr("muntin.training.sweep.subprocess", SimpleNamespace(Popen=Trial))
     for words in commands_of(page):
         if "out/labels" in words:  # The studio saves these once a person has corrected a window.
             reader.samples.labelimg(Path("out/labels"), list("abcd"))

@@ -22,7 +22,7 @@ from muntin.networks.class_head import NOVEL, Head
 from muntin.networks.classifier import Classifier
 from muntin.networks.eight_bit import has_eight_bits, use_eight_bits
 from muntin.networks.hardware import fast_precision
-from muntin.networks.inference import as_pictures, run_batches
+from muntin.networks.inference import as_pictures, batch_sizes_for, run_batches
 from muntin.networks.screening import by_building
 from muntin.training.kinds import Job
 
@@ -105,7 +105,7 @@ def _answers(readers: Sequence[Classifier], job: Job) -> Iterator[Answer]:
                         shown.save(scratch, quality=88)
         return [answers[name] for name, _ in loaded]
 
-    return run_batches(readers, job.names, load, look, "Reading pictures")
+    return run_batches(readers, job.names, load, look, "Reading pictures", batch_sizes_for(readers[0].side))
 
 
 def _pixels(path: Path, side: int) -> np.ndarray | str:

@@ -18,6 +18,7 @@ from muntin.files.cache import cache_root
 from muntin.files.checkpoints import read_checkpoint
 from muntin.files.errors import InputError, require
 from muntin.files.folders import holding
+from muntin.networks.frozen import frozen
 from muntin.training.curves import draw_curves
 from muntin.training.kinds import kind_of
 from muntin.training.lightning_cli import MuntinCLI
@@ -104,6 +105,8 @@ def _score(command: str, subset: str, args: tuple[str, ...]) -> dict[str, Any]:
     task.restore(cli.checkpoint, Path(cli.config.ckpt_path))
     if cli.config.regressor_path:
         task.use_regressor(Path(cli.config.regressor_path))
+    if task.kind != "classes":  # A classifier's cached features are found by its weights.
+        frozen(task)
     data.seen, data.classes = task.seen, task.classes
     data.load(command)
     try:

@@ -12,6 +12,7 @@ from muntin.files.folders import out_folder
 from muntin.files.masks import holds_predictions
 from muntin.files.picture_labels import picture_names
 from muntin.files.words import counted
+from muntin.networks.frozen import frozen
 from muntin.networks.hardware import find_devices, keep_freed_memory
 from muntin.training.kinds import Job, kind_of
 
@@ -52,7 +53,7 @@ def predict(
     kind, trained_on = kind_of(checkpoint), checkpoint["muntin"]["trained_on"]
     for option in ("maps", "buildings"):
         require(option in kind.OPTIONS or not getattr(job, option), f"{ckpt_path}: --{option} is for classifiers")
-    reader: torch.nn.Module = kind.load(checkpoint, ckpt_path, regressor_path)
+    reader: torch.nn.Module = frozen(kind.load(checkpoint, ckpt_path, regressor_path))
     del checkpoint
     keep_freed_memory()
     readers = [(copy.deepcopy(reader) if len(devices) > 1 else reader).to(place) for place in devices]

@@ -2,10 +2,12 @@ import copy
 
 import pytest
 import torch
+from timm.models.resnet import BasicBlock
 from torch import nn
 
 from muntin.networks import winograd
 from muntin.networks.backbone import Backbone
+from muntin.networks.frozen import frozen
 
 
 @pytest.mark.parametrize("side", winograd.SIDES)
@@ -21,6 +23,22 @@ def test_winograd_gives_the_same_values_and_gradients(layer, side):
     results = [[y := m(x), *torch.autograd.grad(y, [x, *m.parameters()], push)] for m in (plain, fast)]
     for expected, found in zip(*results, strict=True):
         assert (found - expected).norm() < 1e-5 * expected.norm()
+
+
+@pytest.mark.parametrize("shape", [(1, 67, 90), (2, 64, 64), (30, 32, 32)])
+def test_a_frozen_network_gives_the_same_values(shape):
+    torch.manual_seed(0)
+    block = BasicBlock(96, 96)
+    plain = nn.Sequential(nn.Conv2d(3, 96, 3, 4, 1), nn.BatchNorm2d(96), block, nn.BatchNorm2d(96))
+    x = torch.randn(shape[0], 3, *shape[1:])
+    for weight in plain.parameters():
+        weight.data += torch.randn_like(weight) * 0.1
+    plain(x)  # Moves the running statistics.
+    quick = frozen(copy.deepcopy(plain))
+    assert [type(layer) for layer in quick.modules()].count(nn.BatchNorm2d) == 1
+    for _ in range(2):
+        assert (quick(x) - plain.eval()(x)).norm() < 1e-5 * plain(x).norm()
+    assert len(quick[2].conv1.filters) == 1
 
 
 def test_two_passes_share_filters_and_both_reach_the_weights():

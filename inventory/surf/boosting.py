@@ -1,7 +1,5 @@
 """Gradient boosting on a building's other columns, its surroundings and what its donors say."""
 
-from typing import Any
-
 import lightgbm
 import numpy as np
 from scipy.special import expit, logit
@@ -11,7 +9,7 @@ from muntin.inventory.surf.column import Column
 from muntin.inventory.surf.evidence import SHOWN, Evidence
 from muntin.inventory.surf.forecast import MIDDLE
 
-CANDIDATES, ROWS_A_THREAD = 5, 5000
+CANDIDATES = 5
 SETTINGS = {
     "learning_rate": 0.08,
     "num_leaves": 24,
@@ -37,8 +35,8 @@ class Boosting:
         objective, rounds = ("binary", 80) if column.discrete else ("l1", 150)
         # A small table can afford more and finer trees.
         scale = float(np.clip(len(evidence) / 10_000, 0.4, 1))
-        own = {"objective": objective, "min_data_in_leaf": round(25 * scale), "seed": seed}
-        self.model = _train(own, data, round(rounds / scale))
+        own = {"objective": objective, "min_data_in_leaf": round(25 * scale), "seed": seed, "num_threads": cores()}
+        self.model = lightgbm.train(SETTINGS | own, data, round(rounds / scale))
 
     def __call__(self, evidence: Evidence) -> np.ndarray:
         alike = evidence.forecasts["alike"]
@@ -70,9 +68,9 @@ class Direct:
     def __init__(self, column: Column, evidence: Evidence, seed: int) -> None:
         self.levels = np.argsort(-column.shares, stable=True)[:SHOWN]
         rows, labels = np.nonzero(column.codes[evidence.donors.asked, None] == self.levels)
-        own = {"objective": "multiclass", "num_class": len(self.levels), "seed": seed}
+        own = {"objective": "multiclass", "num_class": len(self.levels), "seed": seed, "num_threads": cores()}
         own |= {"feature_fraction": 0.7, "min_data_in_leaf": 15, "max_bin": 255, "lambda_l2": 2, "learning_rate": 0.1}
-        self.model = _train(own, lightgbm.Dataset(self._features(evidence)[rows], labels), 55)
+        self.model = lightgbm.train(SETTINGS | own, lightgbm.Dataset(self._features(evidence)[rows], labels), 55)
 
     def __call__(self, evidence: Evidence) -> np.ndarray:
         chances = evidence.forecasts["alike"].copy()
@@ -82,12 +80,6 @@ class Direct:
 
     def _features(self, evidence: Evidence) -> np.ndarray:
         return np.hstack([evidence.own, evidence.forecasts["neighbours"][:, self.levels]])
-
-
-def _train(settings: dict[str, Any], data: lightgbm.Dataset, rounds: int) -> lightgbm.Booster:
-    """On few rows, threads would spend longer meeting than working."""
-    threads = min(cores(), np.shape(data.data)[0] // ROWS_A_THREAD + 1)
-    return lightgbm.train(SETTINGS | settings | {"num_threads": threads}, data, rounds)
 
 
 def _start(evidence: Evidence) -> np.ndarray:

@@ -24,7 +24,9 @@ from muntin.grammar.render_window import render_window
 
 CHECKOUT = Path(__file__).parents[1]
 
-torch.set_num_threads(1)  # The tests run in two processes.
+# The tests run in two processes, which inherit these. A library's waiting threads would spin on the other's core.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+torch.set_num_threads(1)
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -32,6 +34,8 @@ settings.load_profile("quick")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+    if item.get_closest_marker("thorough") and not os.environ.get("MUNTIN_THOROUGH"):
+        pytest.skip("MUNTIN_THOROUGH is not set")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -162,7 +166,7 @@ def spawn():
 
     def start(*args, launcher=(), **environment):
         command = [sys.executable, *launcher, CHECKOUT / "cli.py", *map(str, args)]
-        environment = {**os.environ, "OMP_NUM_THREADS": "1", **environment}
+        environment = os.environ | environment
         started.append(
             subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment)
         )

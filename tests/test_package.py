@@ -31,7 +31,7 @@ def source(checkout, tmp_path_factory):
     return copy
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_the_installed_command_trains(source, tiny, tmp_path, way):
     pip, offline = [sys.executable, "-m", "pip"], ["--no-deps", "--no-index", "--no-build-isolation"]
     package = f"git+{source.as_uri()}"

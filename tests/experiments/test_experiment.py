@@ -120,6 +120,7 @@ def test_bad_options_leave_nothing(refused, args, cause):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_stopped_experiment_goes_on(spawn, muntin, rows, cmp):
     command = ["experiment", "backbones", f"--data={cmp}", "--rows=resnet34-gan", "--out=x", "--", *SMALL]
     process = spawn(*command)

@@ -270,8 +270,8 @@ def test_cityjson_meets_the_official_schema(muntin, street, samples, cityjson_sc
     ("name", "windows", "density"),
     [
         ("berlin/export.gml", (400, 700), 14),
-        ("berlin/export.glb", (400, 700), 14),
-        ("plateau_tokyo/53392642_bldg_6697_op2.gml", (0, 40), 5),
+        pytest.param("berlin/export.glb", (400, 700), 14, marks=pytest.mark.thorough),
+        pytest.param("plateau_tokyo/53392642_bldg_6697_op2.gml", (0, 40), 5, marks=pytest.mark.thorough),
         ("rotterdam/rotterdam_one.json", (0, 40), None),
         ("rotterdam/rotterdam_subset.json", (0, 40), None),
     ],

@@ -45,6 +45,7 @@ def test_fit_while_it_fills_the_cache(kill_and_repeat, tiny, monkeypatch, tmp_pa
     assert Path("out/best.ckpt").is_file() and not list(Path("cache").rglob(".*.part"))
 
 
+@pytest.mark.thorough
 def test_a_sweep_whose_trial_outlives_it(kill_and_repeat, tiny, rows):
     command = ["fit", "--config", "sgan.yaml", *tiny, "--trainer.max_epochs=6", "${args}"]
     search = {

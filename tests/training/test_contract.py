@@ -92,7 +92,12 @@ def interrupt(monkeypatch):
     return at
 
 
-@pytest.mark.parametrize("recipe", sorted(RECIPES))
+VARIANTS = {"cubes.yaml", "reader.yaml", *(name for name in RECIPES if "_paper" in name and name != "sgan_paper.yaml")}
+
+
+@pytest.mark.parametrize(
+    "recipe", [pytest.param(name, marks=[pytest.mark.thorough] * (name in VARIANTS)) for name in sorted(RECIPES)]
+)
 def test_contract(recipe, muntin, request, rows, samples, interrupt, tmp_path):
     small, check = TASKS[RECIPES[recipe]]
     fit = ["fit", "--config", recipe, *request.getfixturevalue(small), "--out"]

@@ -65,7 +65,9 @@ def test_two_devices_stop_resume_and_score_like_one(spawn, muntin, tiny, spied):
     assert two["count"] == 21 and two == pytest.approx(one, abs=1e-4)
 
 
-@pytest.mark.parametrize("recipe", ["soft_story.yaml", "soft_story_paper.yaml"])
+@pytest.mark.parametrize(
+    "recipe", ["soft_story.yaml", pytest.param("soft_story_paper.yaml", marks=pytest.mark.thorough)]
+)
 def test_a_classifiers_ranks_agree_after_the_unfreeze(recipe, spawn, muntin, tiny_classifier, spied, tmp_path):
     fit = ["fit", "-c", recipe, *tiny_classifier, "--model.lr=1e-3"]
     finish(spawn(*fit, spied, "--trainer.devices=2", "--out", "run", MUNTIN_CACHE=str(tmp_path / "cold")))
@@ -84,6 +86,7 @@ def test_a_classifiers_ranks_agree_after_the_unfreeze(recipe, spawn, muntin, tin
         assert two["count"] == 8 and two == pytest.approx(one, abs=1e-4)
 
 
+@pytest.mark.thorough
 def test_two_torchrun_nodes_share_a_cold_cache_and_one_new_folder(spawn, tiny, spied, samples, tmp_path):
     """With one validation window, the second rank has none."""
     samples.labelimg(tmp_path / "own", ["a", "b", "c"])
@@ -110,7 +113,13 @@ def test_two_torchrun_nodes_share_a_cold_cache_and_one_new_folder(spawn, tiny, s
 
 
 @pytest.mark.parametrize(
-    "recipe", [["cubes.yaml"], ["pspnet.yaml", "--model.architecture=smp.PSPNet", "--model.encoder=resnet18"]]
+    "recipe",
+    [
+        ["cubes.yaml"],
+        pytest.param(
+            ["pspnet.yaml", "--model.architecture=smp.PSPNet", "--model.encoder=resnet18"], marks=pytest.mark.thorough
+        ),
+    ],
 )
 def test_a_segmenters_ranks_agree_and_score_like_one(recipe, spawn, muntin, tiny_segmenter, spied, samples, tmp_path):
     """smp's PSPNet leaves weights unused. With one validation photo, the second rank has none."""
@@ -127,6 +136,7 @@ def test_a_segmenters_ranks_agree_and_score_like_one(recipe, spawn, muntin, tiny
         assert two["count"] == 3 and two == pytest.approx(one, abs=1e-3)
 
 
+@pytest.mark.thorough
 def test_a_detectors_ranks_agree_and_score_like_one(spawn, muntin, tiny_detector, spied):
     """With three façades, the second rank has an empty batch."""
     options = [*tiny_detector, "--data.rendered_count=3", "--model.backbone=resnet18", "--model.init_from=detector"]

@@ -68,6 +68,7 @@ def test_facade(kill_and_repeat, muntin, checkout):
     assert contents("out") == contents("whole")
 
 
+@pytest.mark.thorough
 def test_plan(kill_and_repeat, muntin, samples):
     for name in "ab":
         samples.house_photos(Path("in", name), samples.house("21"), angles=(0, 60))
@@ -76,6 +77,7 @@ def test_plan(kill_and_repeat, muntin, samples):
     assert contents("out") == contents("whole")
 
 
+@pytest.mark.thorough
 def test_predict(kill_and_repeat, muntin, samples):
     samples.streets(Path("in"), (3, 3))
     kill_and_repeat("out/masks/*/[0-9].png", "predict", "--ckpt_path=cubes", "--input=in")
@@ -83,6 +85,7 @@ def test_predict(kill_and_repeat, muntin, samples):
     assert contents("out") == contents("whole")
 
 
+@pytest.mark.thorough
 def test_label(kill_and_repeat, samples, rows):
     samples.streets(Path("in"), (3, 3), seed=41)
     for i in range(30):

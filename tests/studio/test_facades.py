@@ -140,6 +140,7 @@ def test_a_photo_is_corrected_exported_and_taught(studio, tab, street, muntin, t
     assert path.read_text() == shown
 
 
+@pytest.mark.thorough
 def test_a_model_in_two_tabs_and_another_program(studio, tab, street, tmp_path):
     process = studio(street.citygml(tmp_path / "model"), "--out=out")
     (path,) = Path("out").glob("*.scene.json")

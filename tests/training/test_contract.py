@@ -92,7 +92,7 @@ def interrupt(monkeypatch):
     return at
 
 
-VARIANTS = {"cubes.yaml", "reader.yaml", *(name for name in RECIPES if "_paper" in name and name != "sgan_paper.yaml")}
+VARIANTS = RECIPES.keys() - {"sgan.yaml", "sgan_paper.yaml", "detector.yaml", "soft_story.yaml", "unet.yaml"}
 
 
 @pytest.mark.parametrize(

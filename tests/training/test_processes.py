@@ -66,7 +66,7 @@ def test_two_devices_stop_resume_and_score_like_one(spawn, muntin, tiny, spied):
 
 
 @pytest.mark.parametrize(
-    "recipe", ["soft_story.yaml", pytest.param("soft_story_paper.yaml", marks=pytest.mark.thorough)]
+    "recipe", [pytest.param("soft_story.yaml", marks=pytest.mark.thorough), "soft_story_paper.yaml"]
 )
 def test_a_classifiers_ranks_agree_after_the_unfreeze(recipe, spawn, muntin, tiny_classifier, spied, tmp_path):
     fit = ["fit", "-c", recipe, *tiny_classifier, "--model.lr=1e-3"]

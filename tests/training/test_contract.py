@@ -92,7 +92,11 @@ def interrupt(monkeypatch):
     return at
 
 
-VARIANTS = RECIPES.keys() - {"sgan.yaml", "sgan_paper.yaml", "detector.yaml", "soft_story.yaml", "unet.yaml"}
+VARIANTS = {
+    *("reader.yaml", "supervised_paper.yaml", "detector_paper.yaml", "soft_story_paper.yaml"),
+    *("cubes.yaml", "unet_paper.yaml", "linknet.yaml", "linknet_paper.yaml", "pspnet.yaml", "pspnet_paper.yaml"),
+}
+"""Only a thorough run tests these. A new recipe is tested in every run."""
 
 
 @pytest.mark.parametrize(
